@@ -1,0 +1,15 @@
+# Each tests/unit/NAME_test.c is a program that defines wg_test_cases(); see tests/unit/unit.h.
+file(GLOB support CONFIGURE_DEPENDS tests/unit/support/*.c)
+add_library(wg_unit STATIC tests/unit/unit.c ${support})
+target_include_directories(wg_unit PUBLIC tests/unit)
+target_link_libraries(wg_unit PUBLIC wg_node $<TARGET_NAME_IF_EXISTS:wg_sim>)
+wg_packages(wg_unit check)
+
+file(GLOB tests CONFIGURE_DEPENDS tests/unit/*_test.c)
+foreach(file ${tests})
+  get_filename_component(name ${file} NAME_WE)
+  add_executable(${name} ${file})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit)
+  target_link_libraries(${name} PRIVATE wg_unit)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
+endforeach()
