@@ -1,0 +1,88 @@
+/* Reading and writing any route of the mesh, wherever its owner is. The specs and states are
+ * those of channel.h, and so is the rule for `changed`. */
+#pragma once
+
+#include "mesh/mesh.h"
+
+typedef struct wg_reader wg_reader_t;
+typedef struct wg_writer wg_writer_t;
+
+/* Makes this node the owner of a route, or the keeper of a copy if `retention.copies` names it;
+ * any other route is only noted in the catalog. Declaring again replaces the descriptor and keeps
+ * records, readers and writers. */
+void wg_mesh_declare(wg_mesh_t *mesh, const wg_descriptor_t *descriptor);
+/* Undoes that. Its readers and writers wait for a new owner; retained history stays. */
+void wg_mesh_undeclare(wg_mesh_t *mesh, const wg_route_t *route);
+/* Of a route that this node declared or has open; else NULL. */
+const wg_descriptor_t *wg_mesh_descriptor(wg_mesh_t *mesh, const wg_route_t *route);
+
+/* A reader of a retained route sees a record once its owner has synced it, and reads at its own
+ * pace. A reader of an unretained one holds its publishers back, for `flow.stall_ns` at most. */
+wg_reader_t *wg_reader_open(wg_mesh_t *mesh, const wg_read_spec_t *spec);
+/* Hands over the next batch or gap. After NULL, `changed` says when to ask again. */
+wg_batch_t *wg_reader_next(wg_reader_t *reader);
+const wg_read_state_t *wg_reader_state(const wg_reader_t *reader);
+/* Accepts NULL. */
+void wg_reader_close(wg_reader_t *reader);
+
+wg_writer_t *wg_writer_open(wg_mesh_t *mesh, const wg_write_spec_t *spec);
+/* After false, `changed` says when to ask again. */
+bool wg_writer_has_room(wg_writer_t *writer);
+/* Takes an unshared batch, or a gap of count 1, and stamps its origin and sequence. It stamps
+ * the ingest time too, unless `origin.clock` is set.
+ *
+ * A source that cannot wait may write without room. Past 16 MiB waiting, records are dropped
+ * and a gap record takes their place.
+ *
+ * On the owner, a batch written with room is staged before this returns, so it commits together
+ * with whatever the caller puts in the store before the turn ends. */
+void wg_writer_write(wg_writer_t *writer, wg_batch_t *batch);
+/* Promises that no later record has an earlier logical time. */
+void wg_writer_watermark(wg_writer_t *writer, int64_t logical_ns);
+const wg_write_state_t *wg_writer_state(const wg_writer_t *writer);
+/* Drops what has not reached the owner. Accepts NULL. */
+void wg_writer_close(wg_writer_t *writer);
+
+/* On the owner, passes every batch of records through `admit` before it is ordered. `admit` takes
+ * the batch and returns it, another, or NULL; the batch is acknowledged in each case. To fail
+ * the writer it returns NULL and fills `error`. A NULL `admit` removes the hook. */
+typedef wg_batch_t *wg_admit_t(void *context, wg_batch_t *batch, wg_error_t *error);
+void wg_mesh_intercept(wg_mesh_t *mesh, const wg_route_t *route, wg_admit_t *admit, void *context);
+
+/* What this node knows of a route that it owns, copies, reads or writes. */
+typedef struct {
+    const wg_route_t *route;
+    const wg_descriptor_t *descriptor; /* May be NULL. */
+    bool owned, copied;
+    wg_cursor_t first, end;        /* Of what is held here. */
+    uint64_t records, bytes, gaps; /* Since this node started. */
+    uint64_t memory_bytes, stored_bytes;
+    wg_taints_t taints;            /* Of its batches since this node started. */
+    int64_t last_ns, watermark_ns; /* When a record last came; each may be WG_NO_TIME. */
+    size_t readers, writers;
+} wg_route_facts_t;
+
+/* One reader or writer on this node, which may stand for a client or another node. */
+typedef struct {
+    const wg_route_t *route;
+    bool writes;
+    const char *name;
+    const wg_caller_t *caller; /* NULL for a part of this node. */
+    uint64_t records, dropped;
+    uint64_t lag; /* Records that it has yet to take, or to have settled. */
+    bool lossy, stalled;
+    bool blocked; /* A writer without room, or a reader that holds writers back. */
+    int64_t credit_records, credit_bytes; /* Left on its link; negative is debt. */
+    uint64_t granted_bytes, waits;
+    int64_t opened_ns, waited_ns;
+} wg_party_facts_t;
+
+/* The visitors must not open or close anything. False if this node knows nothing of the route. */
+bool wg_mesh_route_facts(wg_mesh_t *mesh, const wg_route_t *route, wg_route_facts_t *facts);
+void wg_mesh_each_route(wg_mesh_t *mesh,
+                        void (*visit)(void *context, const wg_route_facts_t *facts), void *context);
+void wg_mesh_each_party(wg_mesh_t *mesh,
+                        void (*visit)(void *context, const wg_party_facts_t *facts), void *context);
+/* Runs `task` whenever a route's count of readers leaves or returns to zero, for a source that
+ * works only while it is read. NULL stops that. */
+void wg_mesh_watch_demand(wg_mesh_t *mesh, const wg_route_t *route, wg_task_t *task);
