@@ -7,6 +7,7 @@
 #pragma once
 
 #include "core/model/descriptor.h"
+#include "links/budget.h"
 #include "links/pipe.h"
 
 typedef struct wg_channel wg_channel_t;
@@ -23,6 +24,7 @@ typedef struct {
     const char *mesh, *node; /* Who asks; NULL for a client. Borrowed. */
     const char *expected;    /* Who must answer; NULL for any. Borrowed. */
     wg_lane_t lane;
+    wg_budget_t *budget; /* Optional. Borrowed. */
 } wg_channel_spec_t;
 
 wg_channel_t *wg_channel_create(wg_loop_t *loop, const wg_channel_spec_t *spec);
@@ -56,6 +58,7 @@ typedef struct {
     /* Every offset, even of a record that a new epoch repeats: for those who pass batches on. */
     bool verbatim;
     bool direct;             /* From that node's own log. */
+    bool as_stored;          /* Damage there is a gap, not a reason to ask a copy. */
     char name[WG_NAME_SIZE]; /* Shown to operators. */
     wg_callback_t *changed;
     void *context;
@@ -105,8 +108,14 @@ typedef struct {
     wg_error_t error;
 } wg_write_state_t;
 
+/* The state of a producer whose records before `sequence` are all settled. */
+static inline wg_write_state_t wg_write_state_at(uint64_t sequence)
+{
+    return (wg_write_state_t){NULL, sequence, sequence, sequence, sequence, sequence};
+}
+
 wg_publication_t *wg_publication_open(wg_channel_t *channel, const wg_write_spec_t *spec);
-/* False while 8 MiB are unsettled. */
+/* False while 8 MiB are unsettled, or the node grants no credit. */
 bool wg_publication_has_room(const wg_publication_t *publication);
 /* Takes an unshared batch, or a gap of count 1, and keeps it until it is settled. */
 void wg_publication_write(wg_publication_t *publication, wg_batch_t *batch);

@@ -35,7 +35,7 @@ typedef struct {
     void (*write)(wg_pipe_t *pipe, wg_blob_t *blob, wg_bytes_t bytes);
     /* Bytes written that have not left yet. */
     size_t (*queued)(const wg_pipe_t *pipe);
-    /* Stops or resumes `received`; a little may still come. */
+    /* Asks that `received` stop, or resume. Not every transport can, so keep a limit too. */
     void (*pause)(wg_pipe_t *pipe, bool paused);
     /* Sends what it can without waiting, and closes. No event follows. */
     void (*destroy)(wg_pipe_t *pipe);
@@ -48,6 +48,8 @@ struct wg_pipe {
     void *context;
     wg_identity_t identity;
     char address[WG_ADDRESS_SIZE]; /* Of the other end. */
+    /* How long the other end may be silent before it counts as gone; 0 for 10 s. */
+    int64_t patience_ns;
 };
 
 /* The network that a node sees. Addresses are text, such as "10.0.0.2:7640". */

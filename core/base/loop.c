@@ -84,7 +84,9 @@ int64_t wg_loop_turn(wg_loop_t *loop, int64_t now_ns)
     }
     for (int round = 0; round < ROUNDS_PER_TURN && loop->ready.first; round++)
         run_queued(&loop->ready);
-    run_queued(&loop->idle);
+    /* One flush may ask for another below it: a session, its TLS, their socket. */
+    for (int round = 0; round < ROUNDS_PER_TURN && loop->idle.first; round++)
+        run_queued(&loop->idle);
     return wg_loop_due(loop);
 }
 

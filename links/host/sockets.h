@@ -1,4 +1,4 @@
-/* Pipes on real sockets: ZMQ_STREAM between nodes, and plain descriptors for clients. */
+/* Pipes on plain descriptors, for clients. */
 #pragma once
 
 #include "core/base/host/poller.h"
@@ -8,6 +8,8 @@ typedef void wg_accept_t(void *context, wg_pipe_t *pipe);
 
 /* Takes a connected or connecting stream socket. */
 wg_pipe_t *wg_fd_pipe(wg_poller_t *poller, int fd, const char *address);
+/* A pipe whose only event is `closed`, with that reason. */
+wg_pipe_t *wg_failed_pipe(wg_poller_t *poller, const char *address, const char *reason);
 /* Neither returns NULL: a failure is the pipe's `closed`. wg_tcp_dial may wait for a name to
  * resolve, so it is for clients. */
 wg_pipe_t *wg_unix_dial(wg_poller_t *poller, const char *path);
