@@ -1,0 +1,142 @@
+/* Types and values as text. */
+#include <errno.h>
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "core/schema/schema.h"
+
+enum { NUMBER_TEXT_MAX = 400, QUOTED_MAX = 40 };
+
+static const char *const type_names[] = {"unknown", "bool", "i32", "i64",    "u32",
+                                         "u64",     "f32",  "f64", "string", "bytes"};
+
+const char *wg_type_name(wg_type_t type)
+{
+    return type_names[(size_t)type < WG_COUNT(type_names) ? type : 0];
+}
+
+wg_type_t wg_type_find(const char *name)
+{
+    for (size_t type = WG_TYPE_BOOL; type < WG_COUNT(type_names); type++)
+        if (strcmp(name, type_names[type]) == 0)
+            return (wg_type_t)type;
+    return 0;
+}
+
+static wg_status_t parse_bool(const char *text, wg_value_t *value, wg_error_t *error)
+{
+    value->u = strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0;
+    if (value->u || strcasecmp(text, "false") == 0 || strcmp(text, "0") == 0)
+        return WG_OK;
+    return wg_fail(error, WG_INVALID, "'%.*s' is neither true nor false", QUOTED_MAX, text);
+}
+
+static wg_status_t out_of_range(wg_type_t type, const char *text, wg_error_t *error)
+{
+    return wg_fail(error, WG_INVALID, "%.*s is outside the range of %s", QUOTED_MAX, text,
+                   wg_type_name(type));
+}
+
+static wg_status_t parse_integer(wg_type_t type, const char *text, wg_value_t *value,
+                                 wg_error_t *error)
+{
+    bool negative = text[0] == '-';
+    const char *digits = text + (negative || text[0] == '+');
+    if (!digits[0] || digits[strspn(digits, "0123456789")])
+        return wg_fail(error, WG_INVALID, "'%.*s' is not a whole number", QUOTED_MAX, text);
+
+    errno = 0;
+    uint64_t magnitude = strtoull(digits, NULL, 10);
+    uint64_t limit = type == WG_TYPE_I32   ? (uint64_t)INT32_MAX + negative
+                     : type == WG_TYPE_I64 ? (uint64_t)INT64_MAX + negative
+                     : negative            ? 0
+                     : type == WG_TYPE_U32 ? UINT32_MAX
+                                           : UINT64_MAX;
+    if (errno || magnitude > limit)
+        return out_of_range(type, text, error);
+    value->u = negative ? 0 - magnitude : magnitude;
+    return WG_OK;
+}
+
+static wg_status_t parse_float(wg_type_t type, const char *text, wg_value_t *value,
+                               wg_error_t *error)
+{
+    char *end;
+    errno = 0;
+    value->f = type == WG_TYPE_F32 ? strtof(text, &end) : strtod(text, &end);
+    /* strtod also takes leading space, hexadecimal and nan(...). */
+    if (end == text || *end || strpbrk(text, " \t\r\n\v\fxX("))
+        return wg_fail(error, WG_INVALID, "'%.*s' is not a number", QUOTED_MAX, text);
+    return errno == ERANGE && isinf(value->f) ? out_of_range(type, text, error) : WG_OK;
+}
+
+wg_status_t wg_value_parse(wg_type_t type, wg_bytes_t text, wg_value_t *value, wg_error_t *error)
+{
+    *value = (wg_value_t){0};
+    if (type == WG_TYPE_STRING || type == WG_TYPE_BYTES) {
+        value->bytes = text;
+        return WG_OK;
+    }
+    if (!text.size)
+        return wg_fail(error, WG_INVALID, "an empty value is not of type %s", wg_type_name(type));
+    if (text.size >= NUMBER_TEXT_MAX || memchr(text.data, 0, text.size))
+        return wg_fail(error, WG_INVALID, "these %zu bytes are not of type %s", text.size,
+                       wg_type_name(type));
+
+    char copy[NUMBER_TEXT_MAX];
+    memcpy(copy, text.data, text.size);
+    copy[text.size] = 0;
+    if (type == WG_TYPE_BOOL)
+        return parse_bool(copy, value, error);
+    if (type == WG_TYPE_F32 || type == WG_TYPE_F64)
+        return parse_float(type, copy, value, error);
+    return parse_integer(type, copy, value, error);
+}
+
+/* %g drops trailing zeros, so the digits that a type always keeps are the place to start. */
+static void format_float(double number, bool narrow, wg_buffer_t *out)
+{
+    char text[32] = "nan";
+    if (narrow)
+        number = (float)number;
+    int most = narrow ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;
+    for (int digits = narrow ? FLT_DIG : DBL_DIG; digits <= most && !isnan(number); digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, number);
+        if ((narrow ? strtof(text, NULL) : strtod(text, NULL)) == number)
+            break;
+    }
+    wg_buffer_append(out, text, strlen(text));
+}
+
+void wg_value_format(wg_type_t type, wg_value_t value, wg_buffer_t *out)
+{
+    switch (type) {
+    case WG_TYPE_BOOL:
+        wg_buffer_printf(out, "%s", value.u ? "true" : "false");
+        break;
+    case WG_TYPE_I32:
+    case WG_TYPE_I64:
+        wg_buffer_printf(out, "%" PRId64, value.i);
+        break;
+    case WG_TYPE_U32:
+    case WG_TYPE_U64:
+        wg_buffer_printf(out, "%" PRIu64, value.u);
+        break;
+    case WG_TYPE_F32:
+    case WG_TYPE_F64:
+        format_float(value.f, type == WG_TYPE_F32, out);
+        break;
+    default:
+        wg_buffer_append(out, value.bytes.data, value.bytes.size);
+    }
+}
+
+double wg_value_number(wg_type_t type, wg_value_t value)
+{
+    if (type == WG_TYPE_F32 || type == WG_TYPE_F64)
+        return value.f;
+    return type == WG_TYPE_I32 || type == WG_TYPE_I64 ? (double)value.i : (double)value.u;
+}
