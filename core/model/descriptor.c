@@ -2,6 +2,31 @@
 
 #include "core/base/text.h"
 
+const char *const wg_lane_names[] = {"", "control", "metadata", "payload", "debug", NULL};
+const char *const wg_overflow_names[] = {"",
+                                         "block",
+                                         "drop_oldest",
+                                         "drop_newest",
+                                         "coalesce_latest",
+                                         "deadline_drop",
+                                         "spill_to_store",
+                                         "reject_write",
+                                         NULL};
+const char *const wg_export_names[] = {"",  "private", "runtime", "application", "third_party",
+                                       NULL};
+const char *const wg_producer_kind_names[] = {"",
+                                              "device",
+                                              "firmware_agent",
+                                              "transform",
+                                              "control_loop",
+                                              "mailbox",
+                                              "query_service",
+                                              "application",
+                                              "bridge",
+                                              "reconciler",
+                                              "lifecycle_service",
+                                              NULL};
+
 wg_descriptor_t *wg_descriptor_create(const wg_route_t *route, const char *node)
 {
     wg_descriptor_t *descriptor = WG_NEW(wg_descriptor_t);
@@ -15,6 +40,11 @@ wg_descriptor_t *wg_descriptor_create(const wg_route_t *route, const char *node)
     descriptor->flow.stall_ns = route->plane == WG_PLANE_DEBUG ? 0 : WG_SECONDS(2);
     descriptor->retention.max_bytes = 256000000;
     descriptor->retention.acks = 1;
+    descriptor->flow.overflow = WG_OVERFLOW_BLOCK;
+    descriptor->visibility.level = WG_EXPORT_APPLICATION;
+    descriptor->visibility.query = descriptor->visibility.debug = true;
+    descriptor->debug.audit = descriptor->debug.trace = descriptor->debug.metrics = true;
+    descriptor->debug.peek = descriptor->debug.explain = true;
     return descriptor;
 }
 
