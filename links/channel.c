@@ -13,6 +13,7 @@ struct wg_channel {
     wg_channel_spec_t spec;
     wg_session_t *session;
     char peer[WG_NAME_SIZE]; /* Empty until it has said hello. */
+    uint64_t peer_boot;
     wg_error_t *trouble;
     wg_list_t streams;
     wg_map_t open_streams, calls; /* By id. */
@@ -126,6 +127,7 @@ static wg_status_t on_hello(wg_channel_t *channel, const Wiregraph__V1__Hello *h
                        expected);
 
     WG_SET_TEXT(channel->peer, hello->node);
+    channel->peer_boot = hello->boot;
     free(channel->trouble);
     channel->trouble = NULL;
     WG_LIST_EACH (wg_stream_t, stream, &channel->streams, link)
@@ -269,6 +271,11 @@ void wg_channel_destroy(wg_channel_t *channel)
 const char *wg_channel_peer(const wg_channel_t *channel)
 {
     return channel->peer[0] ? channel->peer : NULL;
+}
+
+uint64_t wg_channel_peer_boot(const wg_channel_t *channel)
+{
+    return channel->peer[0] ? channel->peer_boot : 0;
 }
 
 const wg_error_t *wg_channel_trouble(const wg_channel_t *channel)

@@ -32,6 +32,8 @@ wg_channel_t *wg_channel_create(wg_loop_t *loop, const wg_channel_spec_t *spec);
 void wg_channel_destroy(wg_channel_t *channel);
 /* The name of the node, or NULL while there is no session. */
 const char *wg_channel_peer(const wg_channel_t *channel);
+/* Which run of that node it is, or 0. */
+uint64_t wg_channel_peer_boot(const wg_channel_t *channel);
 /* Why the last session or dial ended; NULL while there is a session, and before the first end. */
 const wg_error_t *wg_channel_trouble(const wg_channel_t *channel);
 /* Dials at once if it is waiting to; with `drop`, also in place of the session it has. */
@@ -93,7 +95,7 @@ typedef struct {
     /* 0 draws a new one. A producer that resumes gives its old one and its next sequence number,
      * and the owner drops what it already has. */
     uint64_t incarnation, sequence;
-    /* Batches keep the origin and sequence numbers that they come with. */
+    /* Batches keep the origin and sequence numbers that they come with, all of one producer. */
     bool forwarding;
     wg_callback_t *changed;
     void *context;

@@ -22,16 +22,19 @@ wg_status_t wg_credit_receive(wg_credit_t *credit, wg_batch_context_t *context, 
     return WG_OK;
 }
 
-bool wg_credit_refill(wg_credit_t *credit, size_t held_bytes)
+bool wg_credit_refill(wg_credit_t *credit, size_t held_bytes, int64_t now_ns)
 {
     uint64_t window = WG_MAX(credit->window_bytes, WG_WINDOW_FIRST_BYTES);
     if (held_bytes >= window)
         return false;
     bool bytes_due = credit->used_bytes + window - held_bytes >= credit->granted_bytes + window / 2;
     bool records_due = credit->used_records + WG_WINDOW_RECORDS / 2 >= credit->granted_records;
-    if (!bytes_due && !records_due)
+    bool overdue = !wg_credit_left(credit) && now_ns - credit->granted_ns >= WG_MS(100);
+    if (!bytes_due && !records_due && !overdue)
         return false;
-    credit->window_bytes = credit->window_bytes ? WG_MIN(window * 2, WG_WINDOW_MAX_BYTES) : window;
+    bool grows = credit->window_bytes && !overdue;
+    credit->window_bytes = grows ? WG_MIN(window * 2, WG_WINDOW_MAX_BYTES) : window;
+    credit->granted_ns = now_ns;
     credit->granted_bytes =
         WG_MAX(credit->granted_bytes, credit->used_bytes + credit->window_bytes - held_bytes);
     credit->granted_records = credit->used_records + WG_WINDOW_RECORDS;

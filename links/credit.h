@@ -13,7 +13,8 @@ enum {
 typedef struct {
     uint64_t granted_records, granted_bytes;
     uint64_t used_records, used_bytes;
-    uint64_t window_bytes; /* The receiver's. */
+    uint64_t window_bytes; /* The receiver's, as is the time of the last grant. */
+    int64_t granted_ns;
 } wg_credit_t;
 
 /* Whether another batch may begin. */
@@ -33,8 +34,8 @@ WG_NODISCARD wg_status_t wg_credit_receive(wg_credit_t *credit, wg_batch_context
                                            wg_bytes_t message, wg_blob_t *blob, wg_batch_t **out,
                                            wg_error_t *error);
 /* For the receiver, which still holds `held_bytes`: raises the grant, and is true, if that is
- * worth a frame. */
-bool wg_credit_refill(wg_credit_t *credit, size_t held_bytes);
+ * worth a frame. A slow receiver grants a little now and then, to show that it has not stalled. */
+bool wg_credit_refill(wg_credit_t *credit, size_t held_bytes, int64_t now_ns);
 /* `stored` is for a copy; otherwise zero. */
 void wg_credit_send(const wg_credit_t *credit, wg_session_t *session, uint64_t stream,
                     wg_cursor_t stored);

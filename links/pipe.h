@@ -7,6 +7,9 @@
 
 enum { WG_ADDRESS_SIZE = 128 };
 
+/* The `uid` of a node on a pipe to itself. No user has it. */
+#define WG_IN_PROCESS_UID (UINT32_MAX - 1)
+
 typedef struct wg_pipe wg_pipe_t;
 
 /* Who is at the other end, as the transport proves it. Set before the first bytes arrive. */

@@ -1,6 +1,7 @@
 #include "links/session.h"
 
 #include "core/base/varint.h"
+#include "core/model/descriptor.h"
 #include "proto/message.h"
 
 enum {
@@ -18,6 +19,8 @@ struct wg_session {
     wg_budget_t *budget;
     bool greeted, ended, destroyed, dispatching, full, sent_lately;
     int64_t heard_ns;
+    int64_t
+        grace_ns; /* How far it may overdraw the budget, so that control never waits for bulk. */
     wg_task_t flush, tick, recheck;
     wg_buffer_t out, head;
 
@@ -284,9 +287,10 @@ void wg_session_set_budget(wg_session_t *session, wg_budget_t *budget)
 
 bool wg_session_has_room(wg_session_t *session)
 {
-    bool spent = session->budget && wg_budget_spent(session->budget, session->loop->now_ns);
+    bool spent = session->budget &&
+                 wg_budget_spent(session->budget, session->loop->now_ns + session->grace_ns);
     if (spent)
-        wg_task_at(&session->recheck, session->budget->paid_until_ns);
+        wg_task_at(&session->recheck, session->budget->paid_until_ns - session->grace_ns);
     bool room = !spent && queued(session) < ROOM_BYTES;
     session->full |= !room;
     return room;
@@ -349,6 +353,8 @@ void wg_session_greet(wg_session_t *session, const char *mesh, const char *node,
     hello.node = (char *)node;
     hello.session = wg_random(session->loop);
     hello.lane = lane;
+    hello.boot = session->loop->boot;
+    session->grace_ns = lane == WG_LANE_CONTROL ? WG_SECONDS(1) : 0;
     wg_session_send(session, WG_FRAME(HELLO, hello, &hello));
 }
 

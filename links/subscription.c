@@ -18,7 +18,9 @@ struct wg_subscription {
 static void grant(wg_subscription_t *subscription, bool anyway)
 {
     wg_stream_t *stream = &subscription->stream;
-    if (stream->session && (wg_credit_refill(&stream->credit, subscription->queue.bytes) || anyway))
+    if (stream->session && (wg_credit_refill(&stream->credit, subscription->queue.bytes,
+                                             stream->changed.loop->now_ns) ||
+                            anyway))
         wg_credit_send(&stream->credit, stream->session, stream->id, subscription->stored);
 }
 

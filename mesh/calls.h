@@ -31,5 +31,11 @@ bool wg_request_abandoned(const wg_request_t *request);
 /* The channel to a node, which may be this one, directly or through its relay. It connects only
  * while in use, and lives as long as the mesh. Call with wg_channel_call. */
 wg_channel_t *wg_mesh_channel(wg_mesh_t *mesh, const char *node, wg_lane_t lane);
+/* Reaches `node` through `dial` from now on, in place of its address: for a serial or radio link.
+ * `dial` returns a new pipe, or NULL while there is no way. A NULL `dial` undoes this. */
+void wg_mesh_set_dialler(wg_mesh_t *mesh, const char *node, wg_pipe_t *(*dial)(void *context),
+                         void *context);
+/* Limits what this node sends to that one, on all lanes together. 0 for no limit. */
+void wg_mesh_set_budget(wg_mesh_t *mesh, const char *node, uint64_t bytes_per_second);
 /* The control channel to whichever node listens at an address. */
 wg_channel_t *wg_mesh_channel_at(wg_mesh_t *mesh, const char *address);

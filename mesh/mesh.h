@@ -26,6 +26,9 @@ typedef struct {
     char address[WG_ADDRESS_SIZE];
 } wg_caller_t;
 
+/* Its node or certificate name, or else its address. */
+const char *wg_caller_name(const wg_caller_t *caller);
+
 /* Decides what callers may do. A client is checked by the node that it is connected to, so the
  * checks hold wherever the records come from. */
 typedef struct {

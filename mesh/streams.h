@@ -44,8 +44,8 @@ const wg_write_state_t *wg_writer_state(const wg_writer_t *writer);
 void wg_writer_close(wg_writer_t *writer);
 
 /* On the owner, passes every batch of records through `admit` before it is ordered. `admit` takes
- * the batch and returns it, another, or NULL; the batch is acknowledged in each case. To fail
- * the writer it returns NULL and fills `error`. A NULL `admit` removes the hook. */
+ * the batch and returns it, another of no more records, or NULL; the batch is acknowledged in each
+ * case. To fail the writer it returns NULL and fills `error`. A NULL `admit` removes the hook. */
 typedef wg_batch_t *wg_admit_t(void *context, wg_batch_t *batch, wg_error_t *error);
 void wg_mesh_intercept(wg_mesh_t *mesh, const wg_route_t *route, wg_admit_t *admit, void *context);
 

@@ -20,6 +20,11 @@ typedef struct {
     uint64_t epoch, offset;
 } wg_cursor_t;
 
+static inline bool wg_cursor_equal(wg_cursor_t a, wg_cursor_t b)
+{
+    return a.epoch == b.epoch && a.offset == b.offset;
+}
+
 /* Names one record anywhere in the mesh. */
 typedef struct {
     uint64_t route_id;

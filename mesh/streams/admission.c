@@ -1,0 +1,88 @@
+#include "mesh/streams/admission.h"
+
+#include <math.h>
+
+#include "core/model/columns.h"
+
+typedef struct {
+    const wg_schema_t *schema;
+    int time_field, key_field;
+    int64_t unit_ns;
+    wg_buffer_t key;
+    uint64_t bad; /* The first record that is not of the schema, counted from 1. */
+} admission_t;
+
+static int64_t time_of(wg_type_t type, wg_value_t value, int64_t unit_ns)
+{
+    int64_t ns;
+    if (type == WG_TYPE_I32 || type == WG_TYPE_I64)
+        return __builtin_mul_overflow(value.i, unit_ns, &ns) ? WG_NO_TIME : ns;
+    if (type == WG_TYPE_U32 || type == WG_TYPE_U64)
+        return __builtin_mul_overflow(value.u, unit_ns, &ns) ? WG_NO_TIME : ns;
+    if (type != WG_TYPE_F32 && type != WG_TYPE_F64)
+        return WG_NO_TIME;
+    /* In two parts, because a double cannot hold today's date in nanoseconds. */
+    double whole = floor(value.f);
+    if (!(fabs(value.f * (double)unit_ns) < 9e18))
+        return WG_NO_TIME;
+    return (int64_t)whole * unit_ns + llround((value.f - whole) * (double)unit_ns);
+}
+
+static void admit_record(void *context, uint64_t index, wg_record_t *record)
+{
+    admission_t *self = context;
+    wg_value_t values[WG_FIELDS_MAX];
+    if (!wg_schema_decode(self->schema, record->payload, values)) {
+        self->bad = self->bad ? self->bad : index + 1;
+        return;
+    }
+    const wg_field_t *fields = self->schema->fields;
+    if (self->time_field >= 0 && record->logical_ns == WG_NO_TIME) {
+        record->logical_ns =
+            time_of(fields[self->time_field].type, values[self->time_field], self->unit_ns);
+        if (record->logical_ns == WG_NO_TIME)
+            record->taints |= WG_TIME_UNKNOWN;
+    }
+    if (self->key_field >= 0 && !record->key.size) {
+        self->key.size = 0;
+        wg_value_format(fields[self->key_field].type, values[self->key_field], &self->key);
+        record->key = wg_bytes(self->key.data, WG_MIN(self->key.size, WG_KEY_MAX_BYTES));
+    }
+}
+
+static int field_index(const wg_schema_t *schema, const char *name)
+{
+    return name[0] ? wg_schema_find(schema, name) : -1;
+}
+
+wg_batch_t *wg_admission_apply(const wg_descriptor_t *descriptor, wg_batch_t *batch, bool validate,
+                               wg_error_t *error)
+{
+    const wg_schema_t *schema = descriptor->schema.type;
+    if (!schema)
+        return batch;
+    admission_t self = {schema, field_index(schema, descriptor->time.field),
+                        field_index(schema, descriptor->ordering.key_field),
+                        descriptor->time.unit_ns};
+    if (self.time_field >= 0 || self.key_field >= 0) {
+        wg_batch_t *filled = wg_batch_rewrite(batch, 0, batch->count, admit_record, &self);
+        wg_batch_release(batch);
+        wg_buffer_free(&self.key);
+        batch = filled;
+    } else if (validate) {
+        wg_records_t records;
+        wg_records_open(&records, batch);
+        for (wg_record_t record; wg_records_next(&records, &record);)
+            admit_record(&self, records.index - 1, &record);
+    }
+    if (validate && self.bad)
+        wg_fail(error, WG_INVALID, "record %llu is not a %s, which %s carries",
+                (unsigned long long)(batch->sequence + self.bad), schema->name,
+                wg_route_short(&descriptor->identity.route).text);
+    else if (batch->columns.size > WG_BATCH_MAX_BYTES)
+        wg_fail(error, WG_LIMIT, "a batch with its keys is past %d bytes", WG_BATCH_MAX_BYTES);
+    else
+        return batch;
+    wg_batch_release(batch);
+    return NULL;
+}

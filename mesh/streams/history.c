@@ -1,0 +1,169 @@
+/* Reading from a home: the log as far as the tail, and then the tail. */
+#include "mesh/streams/reader.h"
+
+static wg_cursor_t oldest(const wg_home_t *home)
+{
+    if (!home->log)
+        return (wg_cursor_t){home->tail.end.epoch, 0};
+    const wg_span_t *spans;
+    wg_log_spans(home->log, &spans);
+    int index = 0, last = wg_home_span(home, wg_log_durable(home->log).epoch);
+    while (index < last && spans[index].first == spans[index].end)
+        index++;
+    return (wg_cursor_t){spans[index].epoch, spans[index].first};
+}
+
+static wg_cursor_t readable_end(const wg_home_t *home)
+{
+    return home->log ? wg_log_durable(home->log) : home->tail.visible;
+}
+
+static wg_cursor_t last_record(const wg_home_t *home)
+{
+    wg_cursor_t end = readable_end(home);
+    if (!home->log)
+        return (wg_cursor_t){end.epoch, end.offset - (end.offset > 0)};
+    const wg_span_t *spans;
+    wg_log_spans(home->log, &spans);
+    for (int index = wg_home_span(home, end.epoch); index >= 0; index--) {
+        uint64_t offset = spans[index].epoch == end.epoch ? end.offset : spans[index].end;
+        if (offset > spans[index].first)
+            return (wg_cursor_t){spans[index].epoch, offset - 1};
+    }
+    return end;
+}
+
+static wg_cursor_t find_in_tail(const wg_tail_t *tail, int64_t utc_ns)
+{
+    for (uint64_t index = tail->first_index; index < tail->visible_index; index++) {
+        if (wg_batch_utc(wg_tail_at(tail, index)) >= utc_ns)
+            return wg_tail_at(tail, index)->at;
+    }
+    return tail->visible;
+}
+
+static void on_read(void *context)
+{
+    wg_reader_t *reader = context;
+    reader->read = NULL;
+    wg_task_soon(&reader->party.wake);
+}
+
+/* A cursor past the owner's end means that its store has gone back in time, as a copied-back
+ * data directory does. Using those offsets again would hide the loss. */
+static void check_cursor(wg_reader_t *reader)
+{
+    wg_home_t *home = reader->home;
+    wg_cursor_t cursor = reader->state.cursor;
+    if (home->role == WG_ROLE_COPY || reader->spec.bounded ||
+        cursor.epoch != home->tail.end.epoch || cursor.offset <= readable_end(home).offset)
+        return;
+    if (home->log && !home->doubted) {
+        home->doubted = true;
+        wg_home_begin_anew(home);
+    } else {
+        wg_reader_finish(reader, WG_INVALID, "the cursor is past the end of %s",
+                         wg_route_short(&reader->spec.route).text);
+    }
+}
+
+void wg_history_start(wg_reader_t *reader)
+{
+    wg_home_t *home = reader->home;
+    const wg_read_spec_t *spec = &reader->spec;
+    wg_read_state_t *state = &reader->state;
+    if (reader->read)
+        return;
+    if (spec->start == WG_START_TIME && home->log && !reader->finding) {
+        reader->finding = true;
+        reader->read = wg_log_find(home->log, spec->since_utc_ns, &state->cursor, on_read, reader);
+        return;
+    }
+    state->end = readable_end(home);
+    if (spec->start == WG_START_CURSOR)
+        state->cursor = spec->cursor;
+    else if (spec->start == WG_START_FIRST)
+        state->cursor = oldest(home);
+    else if (spec->start == WG_START_LAST)
+        state->cursor = last_record(home);
+    else if (spec->start == WG_START_TIME && !home->log)
+        state->cursor = find_in_tail(&home->tail, spec->since_utc_ns);
+    else if (spec->start == WG_START_LIVE)
+        state->cursor =
+            home->birth.epoch && home->birth_ns >= reader->party.opened_ns - spec->waited_ns
+                ? home->birth
+                : state->end;
+    reader->started = true;
+    check_cursor(reader);
+    reader->was_seated = wg_place_seat(&reader->place, state->cursor);
+}
+
+static wg_batch_t *change_epoch(wg_cursor_t to)
+{
+    return wg_batch_create_gap(to, 0, (wg_gap_t){WG_GAP_RESTARTED});
+}
+
+wg_batch_t *wg_history_gap(wg_reader_t *reader, wg_gap_cause_t cause)
+{
+    wg_cursor_t cursor = reader->state.cursor, first = reader->place.tail->first;
+    if (cursor.epoch != first.epoch)
+        return change_epoch((wg_cursor_t){first.epoch, 0});
+    if (cursor.offset >= first.offset)
+        return NULL;
+    uint64_t missing = first.offset - cursor.offset;
+    return wg_batch_create_gap(cursor, missing, (wg_gap_t){cause, missing});
+}
+
+/* Starts a read of the log, or returns the gap that leads to another epoch. */
+static wg_batch_t *read_log(wg_reader_t *reader)
+{
+    wg_home_t *home = reader->home;
+    wg_cursor_t cursor = reader->state.cursor, durable = wg_log_durable(home->log);
+    const wg_span_t *spans;
+    wg_log_spans(home->log, &spans);
+    int index = wg_home_span(home, cursor.epoch), last = wg_home_span(home, durable.epoch);
+    /* To a copy, an unknown epoch may be one that it has yet to hear of. */
+    if (index < 0 && home->role == WG_ROLE_COPY && reader->spec.direct) {
+        if (reader->spec.bounded)
+            wg_reader_finish(reader, WG_GONE, "the copy does not hold that part of the route");
+        return NULL;
+    }
+    if (index < 0)
+        return change_epoch(oldest(home));
+    if (index <= last && cursor.offset < (index < last ? spans[index].end : durable.offset))
+        reader->read = wg_log_read(home->log, cursor, &reader->history, on_read, reader);
+    else if (index < last)
+        return change_epoch((wg_cursor_t){spans[index + 1].epoch, spans[index + 1].first});
+    return NULL;
+}
+
+static wg_batch_t *next_from_log(wg_reader_t *reader)
+{
+    if (!reader->repair) {
+        wg_batch_t *batch = wg_queue_pop(&reader->history);
+        if (reader->spec.as_stored || !wg_repair_applies(reader->home, batch))
+            return batch;
+        reader->repair = wg_repair_create(reader->home, batch, &reader->party.wake);
+    }
+    wg_batch_t *batch = wg_repair_next(reader->repair);
+    if (wg_repair_done(reader->repair)) {
+        wg_repair_destroy(reader->repair);
+        reader->repair = NULL;
+    }
+    return batch;
+}
+
+wg_batch_t *wg_history_next(wg_reader_t *reader)
+{
+    if (reader->read)
+        return NULL;
+    if (reader->repair || reader->history.count)
+        return next_from_log(reader);
+    if (wg_place_seat(&reader->place, reader->state.cursor)) {
+        reader->was_seated = true;
+        return wg_place_take(&reader->place);
+    }
+    if (reader->home->log)
+        return read_log(reader);
+    return wg_history_gap(reader, reader->was_seated ? WG_GAP_STALLED : WG_GAP_UNRETAINED);
+}

@@ -1,0 +1,332 @@
+#include "mesh/streams/writer.h"
+
+#include "core/base/text.h"
+#include "mesh/calls.h"
+#include "mesh/streams/admission.h"
+#include "mesh/streams/anchors.h"
+
+enum { UNSETTLED_MAX = 256 }; /* Beyond this, acks only become coarser. */
+
+wg_status_t wg_writer_permit(wg_mesh_t *mesh, const wg_caller_t *caller,
+                             const wg_descriptor_t *descriptor, wg_error_t *error)
+{
+    const wg_route_t *route = &descriptor->identity.route;
+    WG_TRY(wg_mesh_check(mesh, caller, WG_MAY_WRITE, descriptor, error));
+    if (caller->node[0])
+        return WG_OK;
+    if (descriptor->identity.producer[0])
+        return wg_fail(error, WG_DENIED, "%s is read-only: its records come from %s",
+                       wg_route_short(route).text, descriptor->identity.producer);
+    if (route->plane == WG_PLANE_STATE || route->plane == WG_PLANE_DEBUG)
+        return wg_fail(error, WG_DENIED, "%s is read-only, as all %s routes are",
+                       wg_route_short(route).text, wg_plane_name(route->plane));
+    return WG_OK;
+}
+
+/* Declares an unknown route as its publisher proposes, but for what only a deployment decides. */
+static wg_status_t adopt_route(wg_writer_t *writer, wg_error_t *error)
+{
+    wg_route_state_t *route = writer->party.route;
+    wg_descriptor_t *descriptor = writer->proposal;
+    if (route->name.plane != WG_PLANE_READ)
+        return wg_fail(error, WG_NOT_FOUND,
+                       "no node has the route %s, and publishing declares only read routes",
+                       wg_route_short(&route->name).text);
+    descriptor->identity.route = route->name;
+    WG_SET_TEXT(descriptor->identity.node, route->mesh->node);
+    descriptor->identity.producer[0] = 0;
+    descriptor->retention.copy_count = 0;
+    descriptor->retention.acks = 1;
+    if (writer->party.caller)
+        WG_TRY(wg_writer_permit(route->mesh, writer->party.caller, descriptor, error));
+    return wg_route_adopt(route, descriptor, error);
+}
+
+static void wake(void *context)
+{
+    wg_task_soon(&((wg_writer_t *)context)->party.wake);
+}
+
+static wg_home_t *home_of(const wg_writer_t *writer)
+{
+    wg_home_t *home = writer->party.route->home;
+    return !writer->publication && wg_home_owns(home) ? home : NULL;
+}
+
+static void find_owner(wg_writer_t *writer)
+{
+    wg_route_state_t *route = writer->party.route;
+    wg_mesh_t *mesh = route->mesh;
+    bool here = route->home && route->home->role != WG_ROLE_COPY;
+    /* A node has chosen whom to ask, and passing its records on could make a loop. */
+    if (!writer->publication && (here || (writer->party.caller && writer->party.caller->node[0])))
+        return;
+    const wg_listing_t *listing = wg_catalog_find(mesh->catalog, route->text);
+    if (!listing) {
+        if (writer->proposal && !route->declared && wg_catalog_settled(mesh->catalog))
+            writer->state.failed = adopt_route(writer, &writer->state.error) != WG_OK;
+        return;
+    }
+    wg_channel_t *channel =
+        wg_mesh_channel(mesh, here ? mesh->node : listing->node, wg_route_lane(route));
+    if (writer->publication) {
+        wg_publication_move(writer->publication, channel);
+        return;
+    }
+    wg_write_spec_t spec = {.route = route->name,
+                            .sequence = writer->state.settled,
+                            .forwarding = true,
+                            .changed = wake,
+                            .context = writer};
+    writer->publication = wg_publication_open(channel, &spec);
+}
+
+static void settle_at_home(wg_writer_t *writer)
+{
+    const wg_route_state_t *route = writer->party.route;
+    const wg_home_t *home = route->home;
+    wg_write_state_t *state = &writer->state;
+    size_t settled = 0;
+    for (size_t i = 0; i < writer->unsettled.count; i++) {
+        wg_unsettled_t item = writer->unsettled.items[i];
+        if (!wg_store_is_synced(route->mesh->store, item.mark)) {
+            wg_store_when_synced(route->mesh->store, &writer->synced);
+            break;
+        }
+        state->durable = WG_MAX(state->durable, item.sequence);
+        if (settled == i && (!home || !home->log || wg_home_replicated(home, item.cursor))) {
+            state->settled = state->replicated = WG_MAX(state->settled, item.sequence);
+            settled++;
+        }
+    }
+    if (!settled)
+        return;
+    writer->unsettled.count -= settled;
+    memmove(writer->unsettled.items, writer->unsettled.items + settled,
+            writer->unsettled.count * sizeof *writer->unsettled.items);
+    wg_mesh_event(route->mesh,
+                  &(wg_event_t){"ack", "durable", &route->name, writer->spec.producer});
+}
+
+static void settle_from_publication(wg_writer_t *writer)
+{
+    const wg_write_state_t *far = wg_publication_state(writer->publication);
+    wg_write_state_t *state = &writer->state;
+    state->accepted = WG_MAX(state->accepted, far->accepted);
+    state->durable = WG_MAX(state->durable, far->durable);
+    state->replicated = WG_MAX(state->replicated, far->replicated);
+    state->settled = WG_MAX(state->settled, far->settled);
+    if (far->descriptor)
+        wg_route_learn(writer->party.route, far->descriptor);
+    if (far->failed) {
+        state->failed = true;
+        state->error = far->error;
+    }
+}
+
+/* Returns what is new and passes the route's checks, as a batch of its own; or NULL. */
+static wg_batch_t *admit(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch)
+{
+    wg_route_state_t *route = home->route;
+    wg_error_t *error = &writer->state.error;
+    uint64_t stored = home->log ? wg_log_next_sequence(home->log, batch->origin.incarnation) : 0;
+    batch = wg_seen_filter(&home->seen, batch, stored);
+    if (batch && !batch->gap.cause)
+        batch = wg_admission_apply(route->descriptor, batch, writer->party.caller, error);
+    if (batch && !batch->gap.cause && route->admit)
+        batch = route->admit(route->admit_context, batch, error);
+    writer->state.failed = error->status != WG_OK;
+    return batch;
+}
+
+static void pass_to_home(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch)
+{
+    wg_write_state_t *state = &writer->state;
+    uint64_t sequence = batch->sequence + batch->count;
+    batch = admit(writer, home, batch);
+    if (state->failed)
+        return;
+    if (batch)
+        wg_home_append(home, batch);
+    state->accepted = sequence;
+    if (!home->log) {
+        state->settled = sequence;
+        return;
+    }
+    wg_unsettled_t item = {sequence, wg_store_mark(home->route->mesh->store), home->tail.end};
+    size_t count = writer->unsettled.count;
+    if (count == UNSETTLED_MAX || (count && writer->unsettled.items[count - 1].mark == item.mark))
+        writer->unsettled.count--;
+    WG_PUSH(writer->unsettled, item);
+}
+
+static bool target_has_room(wg_writer_t *writer)
+{
+    if (writer->state.failed)
+        return false;
+    if (writer->publication)
+        return wg_publication_has_room(writer->publication);
+    return home_of(writer) && wg_home_has_room(home_of(writer));
+}
+
+/* A route's watermark is the least of those that its writers have promised. */
+static void pass_watermark(wg_writer_t *writer)
+{
+    wg_home_t *home = home_of(writer);
+    if (writer->waiting.count || writer->watermark_ns == writer->passed_watermark_ns ||
+        !(home || writer->publication))
+        return;
+    int64_t least_ns = writer->passed_watermark_ns = writer->watermark_ns;
+    if (!home) {
+        wg_publication_watermark(writer->publication, least_ns);
+        return;
+    }
+    WG_LIST_EACH (wg_writer_t, other, &home->route->writers, party.link) {
+        if (other->passed_watermark_ns != WG_NO_TIME)
+            least_ns = WG_MIN(least_ns, other->passed_watermark_ns);
+    }
+    wg_tail_promise(&home->tail, least_ns);
+}
+
+static void pass_on(wg_writer_t *writer)
+{
+    while (writer->waiting.count && target_has_room(writer)) {
+        wg_batch_t *batch = wg_queue_pop(&writer->waiting);
+        if (batch == writer->overflow)
+            writer->overflow = NULL;
+        if (writer->publication)
+            wg_publication_write(writer->publication, batch);
+        else
+            pass_to_home(writer, home_of(writer), batch);
+    }
+    wg_party_waiting(&writer->party, writer->waiting.count);
+    pass_watermark(writer);
+}
+
+static void advance(wg_writer_t *writer)
+{
+    wg_party_t *party = &writer->party;
+    if (!writer->state.failed)
+        find_owner(writer);
+    pass_on(writer);
+    settle_at_home(writer);
+    if (writer->publication)
+        settle_from_publication(writer);
+    const wg_descriptor_t *descriptor = writer->publication
+                                            ? wg_publication_state(writer->publication)->descriptor
+                                        : home_of(writer) ? party->route->descriptor
+                                                          : NULL;
+    if (descriptor)
+        writer->state.descriptor = wg_party_describe(party, descriptor);
+}
+
+static void on_wake(void *context)
+{
+    wg_writer_t *writer = context;
+    advance(writer);
+    if (writer->spec.changed)
+        writer->spec.changed(writer->spec.context);
+}
+
+static void stamp(wg_writer_t *writer, wg_batch_t *batch)
+{
+    wg_mesh_t *mesh = writer->party.route->mesh;
+    const wg_write_spec_t *spec = &writer->spec;
+    if (!spec->forwarding) {
+        memcpy(batch->origin.producer, spec->producer, sizeof spec->producer);
+        batch->origin.kind = spec->kind ? spec->kind : WG_PRODUCER_APPLICATION;
+        batch->origin.incarnation = spec->incarnation;
+        batch->sequence = writer->state.written;
+    } else if (!spec->producer[0]) {
+        WG_SET_TEXT(writer->spec.producer, batch->origin.producer);
+    }
+    if (!batch->origin.emitter[0])
+        memcpy(batch->origin.emitter, mesh->node, sizeof mesh->node);
+    if (!batch->origin.clock)
+        wg_anchors_stamp(mesh->routes->anchors, batch);
+    writer->state.written = batch->sequence + batch->count;
+}
+
+/* The gap record takes the sequence number of the last record that it stands for. */
+static void drop(wg_writer_t *writer, wg_batch_t *batch)
+{
+    if (!writer->overflow) {
+        writer->overflow = wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_OVERFLOW});
+        writer->overflow->origin = batch->origin;
+        writer->overflow->ingest_ns = batch->ingest_ns;
+        wg_queue_push(&writer->waiting, writer->overflow);
+    }
+    uint64_t lost = batch->gap.cause ? batch->gap.missing : batch->count;
+    writer->overflow->gap.missing += lost;
+    writer->overflow->sequence = writer->state.written - 1;
+    writer->party.dropped += lost;
+    *wg_counter(writer->synced.loop, "records_dropped_total") += lost;
+    wg_batch_release(batch);
+}
+
+void wg_writer_write(wg_writer_t *writer, wg_batch_t *batch)
+{
+    stamp(writer, batch);
+    writer->party.records += batch->count;
+    if (writer->waiting.bytes >= WG_WAITING_MAX_BYTES) {
+        drop(writer, batch);
+    } else {
+        writer->overflow = NULL;
+        wg_queue_push(&writer->waiting, batch);
+    }
+    pass_on(writer);
+    wake(writer);
+}
+
+bool wg_writer_has_room(wg_writer_t *writer)
+{
+    bool room = !writer->waiting.count && target_has_room(writer);
+    wg_party_waiting(&writer->party, !room);
+    return room;
+}
+
+void wg_writer_watermark(wg_writer_t *writer, int64_t logical_ns)
+{
+    writer->watermark_ns = WG_MAX(writer->watermark_ns, logical_ns);
+    pass_watermark(writer);
+}
+
+const wg_write_state_t *wg_writer_state(const wg_writer_t *writer)
+{
+    return &writer->state;
+}
+
+wg_writer_t *wg_writer_open_for(wg_mesh_t *mesh, const wg_write_spec_t *spec,
+                                const wg_caller_t *caller, const wg_credit_t *credit)
+{
+    wg_writer_t *writer = WG_NEW(wg_writer_t);
+    writer->party = (wg_party_t){.caller = caller, .credit = credit};
+    writer->spec = *spec;
+    writer->state = wg_write_state_at(spec->sequence);
+    writer->proposal = spec->declare ? wg_descriptor_copy(spec->declare) : NULL;
+    writer->watermark_ns = writer->passed_watermark_ns = WG_NO_TIME;
+    if (!spec->incarnation)
+        writer->spec.incarnation = wg_random(mesh->loop) | 1;
+    wg_task_init(&writer->synced, mesh->loop, wake, writer);
+    wg_party_join(&writer->party, mesh, &spec->route, true, on_wake);
+    advance(writer);
+    return writer;
+}
+
+wg_writer_t *wg_writer_open(wg_mesh_t *mesh, const wg_write_spec_t *spec)
+{
+    return wg_writer_open_for(mesh, spec, NULL, NULL);
+}
+
+void wg_writer_close(wg_writer_t *writer)
+{
+    if (!writer)
+        return;
+    wg_publication_close(writer->publication);
+    wg_queue_clear(&writer->waiting);
+    wg_descriptor_release(writer->proposal);
+    wg_task_cancel(&writer->synced);
+    wg_party_leave(&writer->party);
+    free(writer->unsettled.items);
+    free(writer);
+}
