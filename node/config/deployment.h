@@ -15,6 +15,9 @@
 #include "node/service.h"
 #include "storage/store.h"
 
+#define WG_DEFAULT_MESH "default"
+enum { WG_NODES_MAX = 4096, WG_SCHEMAS_MAX = 4096, WG_ROUTES_MAX = 20000 };
+
 typedef struct {
     char name[WG_NAME_SIZE];
     char listen[WG_ADDRESS_SIZE]; /* Empty if it only dials out. */
@@ -93,6 +96,12 @@ WG_NODISCARD wg_status_t wg_deployment_read_schema(wg_deployment_t *deployment, 
 WG_NODISCARD wg_status_t wg_deployment_read_path(wg_deployment_t *deployment, wg_yaml_t *yaml,
                                                  const char *key, const char **out,
                                                  wg_error_t *error);
+/* HOST:PORT. */
+WG_NODISCARD wg_status_t wg_deployment_read_address(wg_yaml_t *yaml, const char *key,
+                                                    char out[WG_ADDRESS_SIZE], wg_error_t *error);
+/* The index of a field of `schema`, which may be NULL; fails at `at`, listing those it has. */
+WG_NODISCARD wg_status_t wg_deployment_field(const wg_schema_t *schema, const char *name,
+                                             const wg_yaml_t *at, int *index, wg_error_t *error);
 /* If `node` is empty, fills it with the file's only node, or fails at `at` if it has not one. */
 WG_NODISCARD wg_status_t wg_deployment_default_node(const wg_deployment_t *deployment,
                                                     const wg_yaml_t *at, char node[WG_NAME_SIZE],
