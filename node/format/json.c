@@ -1,7 +1,9 @@
 #include "node/format/json.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
+#include "core/base/text.h"
 #include "node/format/escape.h"
 
 json_t *wg_json_string(wg_bytes_t text)
@@ -77,4 +79,68 @@ const char *wg_json_text_of(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";
+}
+
+int64_t wg_json_integer_of(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+bool wg_json_flag_of(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+void wg_json_set_text(json_t *object, const char *key, const char *text)
+{
+    if (text)
+        json_object_set_new(object, key, wg_json_string(wg_text(text)));
+}
+
+void wg_json_set_format(json_t *object, const char *key, const char *format, ...)
+{
+    char text[1024];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    wg_json_set_text(object, key, text);
+}
+
+void wg_json_set_route(json_t *object, const char *key, const wg_route_t *route)
+{
+    if (route)
+        wg_json_set_text(object, key, wg_route_short(route).text);
+}
+
+void wg_json_set_count(json_t *object, const char *key, uint64_t count)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)WG_MIN(count, INT64_MAX)));
+}
+
+void wg_json_set_flag(json_t *object, const char *key, bool flag)
+{
+    json_object_set_new(object, key, json_boolean(flag));
+}
+
+void wg_json_set_ns(json_t *object, const char *key, int64_t ns)
+{
+    if (ns != WG_NO_TIME)
+        json_object_set_new(object, key, json_integer(ns));
+}
+
+void wg_json_set_utc(json_t *object, const char *key, int64_t utc_ns)
+{
+    if (utc_ns != WG_NO_TIME)
+        wg_json_set_text(object, key, wg_utc_text(utc_ns).text);
+}
+
+void wg_json_set_taints(json_t *object, const char *key, wg_taints_t taints)
+{
+    json_t *names = json_array();
+    for (unsigned bit = 0; bit < 64; bit++) {
+        if ((taints >> bit & 1) && wg_taint_name(bit))
+            json_array_append_new(names, json_string(wg_taint_name(bit)));
+    }
+    json_object_set_new(object, key, names);
 }
