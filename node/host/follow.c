@@ -1,0 +1,218 @@
+#include "node/host/follow.h"
+
+#include <inttypes.h>
+
+#include "node/format/export.h"
+#include "node/format/moment.h"
+#include "node/host/output.h"
+#include "node/host/progress.h"
+
+enum { FLUSH_BYTES = 64 << 10, BATCHES_PER_TURN = 16 };
+#define REPLAY_TIMEOUT_NS WG_SECONDS(30)
+#define WAITING_NOTE_NS WG_SECONDS(3)
+
+typedef struct {
+    wg_client_t client;
+    wg_read_spec_t spec;
+    wg_exporter_t exporter;
+    int format; /* -1 leaves it to the route. */
+    uint64_t limit;
+    int64_t timeout_ns, until_utc_ns;
+
+    wg_subscription_t *subscription;
+    wg_output_t output;
+    wg_progress_t progress;
+    uint64_t records, bytes, gaps;
+    int64_t moved_ns;
+    bool done;
+} follow_t;
+
+static wg_status_t read_moment(follow_t *follow, const char *name, int64_t *out, wg_error_t *error)
+{
+    const char *text = wg_option(follow->client.arguments, name);
+    if (text && wg_moment_parse(text, wg_loop_utc(&follow->client.poller.loop), out, error))
+        return wg_error_wrap(error, WG_INVALID, "--%s", name);
+    return WG_OK;
+}
+
+static wg_status_t read_start(follow_t *follow, wg_error_t *error)
+{
+    wg_read_spec_t *spec = &follow->spec;
+    const char *from = wg_option(follow->client.arguments, "from");
+    wg_address_t address;
+    if (wg_flag(follow->client.arguments, "since")) {
+        spec->start = WG_START_TIME;
+        return from ? wg_fail(error, WG_INVALID, "give --from or --since, not both")
+                    : read_moment(follow, "since", &spec->since_utc_ns, error);
+    }
+    if (!from)
+        from = spec->bounded ? "start" : "now";
+    if (strcmp(from, "start") == 0) {
+        spec->start = WG_START_FIRST;
+    } else if (strcmp(from, "last") == 0) {
+        spec->start = WG_START_LAST;
+    } else if (wg_id_parse(from, &address)) {
+        if (address.route_id != wg_route_id(&spec->route))
+            return wg_fail(error, WG_INVALID, "record %s is of another route", from);
+        spec->start = WG_START_CURSOR;
+        spec->cursor = address.at;
+    } else if (strcmp(from, "now") != 0) {
+        return wg_fail(error, WG_INVALID,
+                       "--from takes start, last, now or a record's id, not '%s'", from);
+    }
+    return WG_OK;
+}
+
+static wg_status_t read_options(follow_t *follow, wg_error_t *error)
+{
+    const wg_arguments_t *arguments = follow->client.arguments;
+    const char *name = wg_option(arguments, "name");
+    WG_TRY(wg_route_parse(wg_operand(arguments, 0), &follow->spec.route, error));
+    WG_TRY(wg_option_choice(arguments, "format", wg_format_names, &follow->format, error));
+    WG_TRY(wg_option_number(arguments, "count", &follow->limit, error));
+    WG_TRY(wg_option_duration(arguments, "timeout", &follow->timeout_ns, error));
+    WG_TRY(read_moment(follow, "until", &follow->until_utc_ns, error));
+    if (name)
+        WG_TRY(wg_name_check("subscriber", name, error));
+    WG_SET_TEXT(follow->spec.name, name ? name : arguments->command->name);
+    follow->spec.lossy = wg_flag(arguments, "lossy");
+    follow->exporter.envelope = wg_flag(arguments, "envelope");
+    if (follow->exporter.envelope && follow->format == WG_FORMAT_LINES)
+        return wg_fail(error, WG_INVALID, "--envelope needs --format jsonl or csv");
+    return read_start(follow, error);
+}
+
+static wg_status_t report_gap(follow_t *follow, const wg_batch_t *gap, wg_error_t *error)
+{
+    WG_TRY(wg_output_flush(&follow->output, error));
+    wg_buffer_t text = {0};
+    wg_gap_describe(gap, &text);
+    wg_progress_clear(&follow->progress);
+    wg_warn("gap in %s: %s", wg_route_short(&follow->spec.route).text, wg_buffer_text(&text));
+    wg_buffer_free(&text);
+    follow->gaps++;
+    return WG_OK;
+}
+
+static wg_status_t print_batch(follow_t *follow, const wg_batch_t *batch, wg_error_t *error)
+{
+    if (wg_batch_utc(batch) > follow->until_utc_ns) {
+        follow->done = true;
+        return WG_OK;
+    }
+    if (batch->gap.cause)
+        return report_gap(follow, batch, error);
+    const wg_descriptor_t *descriptor = wg_subscription_state(follow->subscription)->descriptor;
+    wg_exporter_t *exporter = &follow->exporter;
+    if (follow->format >= 0)
+        exporter->format = (wg_format_t)follow->format;
+    else if (descriptor->schema.type || exporter->envelope)
+        exporter->format = WG_FORMAT_JSONL;
+    follow->records += wg_export(exporter, descriptor, batch, follow->limit - follow->records,
+                                 &follow->output.text);
+    follow->bytes += batch->columns.size;
+    follow->done = follow->records == follow->limit;
+    return follow->output.text.size < FLUSH_BYTES ? WG_OK : wg_output_flush(&follow->output, error);
+}
+
+/* Sets `*more` if it stopped only to let credit flow. */
+static wg_status_t print_batches(follow_t *follow, bool *more, wg_error_t *error)
+{
+    int taken = 0;
+    for (wg_batch_t *batch; taken < BATCHES_PER_TURN && !follow->done &&
+                            (batch = wg_subscription_next(follow->subscription));
+         taken++) {
+        wg_status_t status = print_batch(follow, batch, error);
+        wg_batch_release(batch);
+        WG_TRY(status);
+    }
+    WG_TRY(wg_output_flush(&follow->output, error));
+    *more = taken > 0;
+    if (taken)
+        follow->moved_ns = follow->client.poller.loop.now_ns;
+    return WG_OK;
+}
+
+static void show_progress(follow_t *follow, const wg_read_state_t *state)
+{
+    uint64_t left = state->end.offset - state->cursor.offset;
+    double share = -1;
+    if (follow->limit != UINT64_MAX)
+        share = (double)follow->records / (double)follow->limit;
+    else if (follow->spec.bounded && state->end.epoch == state->cursor.epoch && left)
+        share = (double)follow->records / (double)(follow->records + left);
+    wg_progress_show(&follow->progress, follow->client.poller.loop.now_ns, follow->records,
+                     follow->bytes, share);
+}
+
+static wg_status_t give_up(const follow_t *follow, const wg_read_state_t *state, wg_error_t *error)
+{
+    return wg_fail(error, follow->spec.bounded ? WG_INCOMPLETE : WG_TIMEOUT,
+                   "nothing came from %s for %s%s", wg_route_short(&follow->spec.route).text,
+                   wg_duration_text(follow->timeout_ns).text,
+                   state->descriptor ? "" : ": no node that holds it answers");
+}
+
+static wg_status_t print_route(follow_t *follow, wg_error_t *error)
+{
+    const wg_loop_t *loop = &follow->client.poller.loop;
+    int64_t note_ns = follow->progress.verb || follow->output.terminal
+                          ? loop->now_ns + WAITING_NOTE_NS
+                          : WG_NEVER;
+    follow->moved_ns = loop->now_ns;
+    for (;;) {
+        bool more;
+        WG_TRY(print_batches(follow, &more, error));
+        const wg_read_state_t *state = wg_subscription_state(follow->subscription);
+        if (follow->done || follow->output.closed)
+            return WG_OK;
+        if (follow->client.interrupted)
+            return follow->spec.bounded ? wg_fail(error, WG_INCOMPLETE, "interrupted") : WG_OK;
+        if (state->finished && !more)
+            return wg_fail(error, state->error.status, "%s", state->error.message);
+        int64_t deadline_ns = follow->timeout_ns ? follow->moved_ns + follow->timeout_ns : WG_NEVER;
+        if (loop->now_ns >= deadline_ns)
+            return give_up(follow, state, error);
+        if (loop->now_ns >= note_ns) {
+            if (!state->descriptor)
+                wg_warn("waiting for %s", wg_route_short(&follow->spec.route).text);
+            note_ns = WG_NEVER;
+        }
+        if (state->descriptor)
+            show_progress(follow, state);
+        WG_TRY(wg_client_step(&follow->client, more ? 0 : WG_MIN(deadline_ns, note_ns), error));
+    }
+}
+
+static wg_status_t subscribe(follow_t *follow, wg_error_t *error)
+{
+    wg_client_catch_signals(&follow->client);
+    wg_output_open(&follow->output, &follow->client);
+    follow->exporter.terminal = follow->output.terminal;
+    follow->done = follow->limit == 0;
+    wg_progress_start(&follow->progress, follow->output.terminal ? NULL : "received",
+                      follow->client.poller.loop.now_ns);
+    follow->subscription = wg_subscription_open(follow->client.channel, &follow->spec);
+    wg_status_t status = print_route(follow, error);
+    wg_progress_clear(&follow->progress);
+    wg_subscription_close(follow->subscription);
+    wg_output_close(&follow->output);
+    wg_exporter_free(&follow->exporter);
+    /* The gaps have been reported already. */
+    return status == WG_OK && follow->gaps ? wg_fail(error, WG_INCOMPLETE, "%s", "") : status;
+}
+
+wg_status_t wg_follow(const wg_arguments_t *arguments, bool bounded, wg_error_t *error)
+{
+    follow_t follow = {.spec = {.bounded = bounded, .must_exist = bounded},
+                       .format = -1,
+                       .limit = UINT64_MAX,
+                       .timeout_ns = bounded ? REPLAY_TIMEOUT_NS : 0,
+                       .until_utc_ns = WG_NEVER};
+    WG_TRY(wg_client_open(&follow.client, arguments, error));
+    wg_status_t status = read_options(&follow, error);
+    if (status == WG_OK)
+        status = subscribe(&follow, error);
+    wg_client_close(&follow.client);
+    return status;
+}
