@@ -42,7 +42,8 @@ bool wg_store_has_room(const wg_store_t *store);
 /* A mark that stands for everything staged so far, and whether that is durable yet. */
 uint64_t wg_store_mark(const wg_store_t *store);
 bool wg_store_is_synced(const wg_store_t *store, uint64_t mark);
-/* Runs `task` once, after the next commit. wg_task_cancel takes it back. */
+/* Runs `task` once, after the next commit, or sooner if it is queued to run anyway: check the mark
+ * and ask again. wg_task_cancel takes it back. */
 void wg_store_when_synced(wg_store_t *store, wg_task_t *task);
 /* Commits without waiting out `sync_ns`, as before a clean stop. */
 void wg_store_hurry(wg_store_t *store);
