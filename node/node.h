@@ -14,6 +14,7 @@ struct wg_node {
     wg_deployment_t *deployment;
     wg_host_t *host; /* NULL in the simulator. */
     WG_VECTOR(struct wg_running) running;
+    uint64_t drain_mark;
 };
 
 typedef struct {

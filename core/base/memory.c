@@ -1,5 +1,6 @@
 #include "core/base/memory.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 
 enum { ARENA_BLOCK_BYTES = 1000 };
@@ -89,4 +90,12 @@ void wg_blob_release(wg_blob_t *blob)
 {
     if (blob && atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) == 1)
         free(blob);
+}
+
+void wg_memory_tune(void)
+{
+#ifdef M_TRIM_THRESHOLD
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+#endif
 }

@@ -13,6 +13,10 @@ void *wg_resize(void *memory, size_t size);
 char *wg_strdup(const char *text);
 #define WG_NEW(type) ((type *)wg_alloc(sizeof(type)))
 
+/* For a program that moves batches: keeps freed memory for the next, instead of giving it to the
+ * kernel and faulting it in again. */
+void wg_memory_tune(void);
+
 /* A growing array; zero is empty. Release with free(vector.items). */
 #define WG_VECTOR(type)                                                                            \
     struct {                                                                                       \

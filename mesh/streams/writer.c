@@ -27,19 +27,27 @@ wg_status_t wg_writer_permit(wg_mesh_t *mesh, const wg_caller_t *caller,
 static wg_status_t adopt_route(wg_writer_t *writer, wg_error_t *error)
 {
     wg_route_state_t *route = writer->party.route;
-    wg_descriptor_t *descriptor = writer->proposal;
+    const wg_descriptor_t *proposal = writer->proposal;
     if (route->name.plane != WG_PLANE_READ)
         return wg_fail(error, WG_NOT_FOUND,
                        "no node has the route %s, and publishing declares only read routes",
                        wg_route_short(&route->name).text);
-    descriptor->identity.route = route->name;
-    WG_SET_TEXT(descriptor->identity.node, route->mesh->node);
-    descriptor->identity.producer[0] = 0;
-    descriptor->retention.copy_count = 0;
-    descriptor->retention.acks = 1;
-    if (writer->party.caller)
-        WG_TRY(wg_writer_permit(route->mesh, writer->party.caller, descriptor, error));
-    return wg_route_adopt(route, descriptor, error);
+    wg_descriptor_t *descriptor = wg_descriptor_create(&route->name, route->mesh->node);
+    descriptor->schema.type = wg_schema_retain(proposal->schema.type);
+    descriptor->schema.lazy = proposal->schema.lazy;
+    descriptor->time = proposal->time;
+    descriptor->ordering = proposal->ordering;
+    descriptor->flow.lane = proposal->flow.lane;
+    descriptor->flow.stall_ns = proposal->flow.stall_ns;
+    descriptor->retention.retained = proposal->retention.retained;
+    descriptor->retention.max_bytes = proposal->retention.max_bytes;
+    descriptor->retention.max_age_ns = proposal->retention.max_age_ns;
+    const wg_caller_t *caller = writer->party.caller;
+    wg_status_t status = caller ? wg_writer_permit(route->mesh, caller, descriptor, error) : WG_OK;
+    if (status == WG_OK)
+        status = wg_route_adopt(route, descriptor, error);
+    wg_descriptor_release(descriptor);
+    return status;
 }
 
 static void wake(void *context)
@@ -303,7 +311,7 @@ wg_writer_t *wg_writer_open_for(wg_mesh_t *mesh, const wg_write_spec_t *spec,
     writer->party = (wg_party_t){.caller = caller, .credit = credit};
     writer->spec = *spec;
     writer->state = wg_write_state_at(spec->sequence);
-    writer->proposal = spec->declare ? wg_descriptor_copy(spec->declare) : NULL;
+    writer->proposal = wg_descriptor_retain(spec->declare);
     writer->watermark_ns = writer->passed_watermark_ns = WG_NO_TIME;
     if (!spec->incarnation)
         writer->spec.incarnation = wg_random(mesh->loop) | 1;

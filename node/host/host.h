@@ -1,0 +1,24 @@
+/* What a real node has beyond the simulated one: a data directory, sockets and signals. */
+#pragma once
+
+#include "links/host/network.h"
+#include "node/host/command.h"
+#include "node/node.h"
+
+struct wg_host {
+    wg_poller_t poller;
+    const wg_arguments_t *arguments; /* Of `run`, whose flags override the file. */
+    const char *data;                /* The directory. */
+    char *file;                      /* The deployment file, or NULL. */
+    int lock_fd;
+    wg_kv_t *kv;
+    wg_network_t network;
+    wg_unix_listener_t *listener;
+    wg_watch_t signals;
+    wg_node_t *node; /* NULL while services are first starting. */
+};
+
+/* Runs a node until SIGTERM or SIGINT. */
+WG_NODISCARD wg_status_t wg_host_run(const wg_arguments_t *arguments, wg_error_t *error);
+/* Reads the deployment file again, or another in its place, and swaps it in. */
+WG_NODISCARD wg_status_t wg_host_reload(wg_host_t *host, const char *file, wg_error_t *error);

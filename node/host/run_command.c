@@ -1,0 +1,24 @@
+#include "node/host/host.h"
+
+const wg_command_t wg_run_command = {
+    .name = "run",
+    .summary = "Run a node in the foreground",
+    .operands = "[FILE]",
+    .max_operands = 1,
+    .details =
+        "FILE is the deployment file of the whole mesh, and flags override it. Without one,\n"
+        "the node listens on 127.0.0.1:7640 and carries the routes that clients publish.\n"
+        "SIGTERM and SIGINT stop it cleanly; SIGHUP reloads the file.",
+    .example =
+        "wiregraph run --node a --data /tmp/a\n"
+        "wiregraph run --node b --data /tmp/b --listen 127.0.0.1:7642 --join 127.0.0.1:7640\n"
+        "wiregraph run harbour.yaml --node shore",
+    .options =
+        (const wg_option_t[]){
+            {"node", "NAME", "Which node this is; needed unless the file has only one"},
+            {"listen", "HOST:PORT", "Where other nodes reach it, or `none` to only dial out"},
+            {"join", "HOST:PORT", "Any node of the mesh to join", .repeats = true},
+            {"http", "HOST:PORT", "Where to serve the console, the queries and the metrics"},
+            {0}},
+    .run = wg_host_run,
+};

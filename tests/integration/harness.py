@@ -1,0 +1,41 @@
+"""What the tests share, beside tools/localmesh.py and the `mesh` fixture."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from localmesh import BUILD, PATIENCE, ROOT, WIREGRAPH, Mesh, Node, Process, until
+
+__all__ = ["BUILD", "PATIENCE", "ROOT", "SANITIZED", "WIREGRAPH", "Mesh", "Node", "Process",
+           "example", "numbered", "shared_data", "until"]
+
+SANITIZED = bool(os.environ.get("WIREGRAPH_SANITIZED"))
+
+# The Python stubs of our .proto files, as `from wiregraph.v1 import link_pb2`.
+sys.path.insert(0, str(BUILD / "generated"))
+
+
+def shared_data(name):
+    """The path of a recording; skips the test if it is absent."""
+    path = Path(os.environ.get("WIREGRAPH_TEST_DATA", ROOT.parent / "shared/data")) / name
+    if not path.exists():
+        pytest.skip(f"{name} is absent; set WIREGRAPH_TEST_DATA")
+    return path
+
+
+def numbered(first, end, width=0):
+    """Lines that count, padded to a width."""
+    return "".join(f"{number:0{width}}\n" for number in range(first, end))
+
+
+def example(name, *arguments):
+    """The output of examples/NAME/run.py, which must succeed."""
+    result = subprocess.run(
+        [sys.executable, ROOT / "examples" / name / "run.py", *arguments],
+        stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=3 * PATIENCE,
+        env={**os.environ, "PYTHONPATH": f"{ROOT}/tools:{ROOT}/sdk/python"})
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
