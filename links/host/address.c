@@ -105,8 +105,8 @@ static void forget(void *value)
     free(value);
 }
 
-wg_status_t wg_resolver_find(wg_resolver_t *resolver, int64_t now_ns, const char *address,
-                             wg_endpoint_t *out, wg_error_t *error)
+wg_status_t wg_dns_find(wg_dns_t *resolver, int64_t now_ns, const char *address, wg_endpoint_t *out,
+                        wg_error_t *error)
 {
     wg_status_t status = wg_endpoint_resolve(address, true, out, error);
     if (status != WG_NOT_FOUND)
@@ -114,7 +114,7 @@ wg_status_t wg_resolver_find(wg_resolver_t *resolver, int64_t now_ns, const char
     lookup_t *lookup = wg_map_get(&resolver->lookups, wg_text(address));
     if (!lookup) {
         if (resolver->lookups.entries.count == LOOKUPS_MAX)
-            wg_resolver_clear(resolver);
+            wg_dns_clear(resolver);
         lookup = WG_NEW(lookup_t);
         lookup->status = WG_UNAVAILABLE;
         wg_map_put(&resolver->lookups, wg_text(address), lookup);
@@ -138,7 +138,7 @@ wg_status_t wg_resolver_find(wg_resolver_t *resolver, int64_t now_ns, const char
                                    : wg_fail(error, lookup->status, "cannot resolve %s", address);
 }
 
-void wg_resolver_clear(wg_resolver_t *resolver)
+void wg_dns_clear(wg_dns_t *resolver)
 {
     wg_map_clear(&resolver->lookups, forget);
 }

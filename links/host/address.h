@@ -23,10 +23,9 @@ bool wg_endpoint_is_loopback(const wg_endpoint_t *endpoint);
 /* Resolves names on other threads and remembers the answers. Zero is empty. */
 typedef struct {
     wg_map_t lookups;
-} wg_resolver_t;
+} wg_dns_t;
 
 /* Never waits: WG_UNAVAILABLE means that the answer has not come yet. */
-WG_NODISCARD wg_status_t wg_resolver_find(wg_resolver_t *resolver, int64_t now_ns,
-                                          const char *address, wg_endpoint_t *out,
-                                          wg_error_t *error);
-void wg_resolver_clear(wg_resolver_t *resolver);
+WG_NODISCARD wg_status_t wg_dns_find(wg_dns_t *resolver, int64_t now_ns, const char *address,
+                                     wg_endpoint_t *out, wg_error_t *error);
+void wg_dns_clear(wg_dns_t *resolver);

@@ -17,8 +17,8 @@ static void send_datagram(wg_net_t *net, const char *address, wg_bytes_t bytes)
 {
     wg_network_t *network = (wg_network_t *)net;
     wg_endpoint_t to;
-    if (network->udp.poller && wg_resolver_find(&network->resolver, network->poller->loop.now_ns,
-                                                address, &to, NULL) == WG_OK)
+    if (network->udp.poller &&
+        wg_dns_find(&network->resolver, network->poller->loop.now_ns, address, &to, NULL) == WG_OK)
         sendto(network->udp.fd, bytes.data, bytes.size, 0, &to.any, to.size);
 }
 
@@ -98,7 +98,7 @@ void wg_network_close(wg_network_t *network)
         close(network->udp.fd);
     }
     wg_zmq_listener_destroy(network->listener);
-    wg_resolver_clear(&network->resolver);
+    wg_dns_clear(&network->resolver);
     while (network->zmq && zmq_ctx_term(network->zmq) != 0 && errno == EINTR)
         continue;
     *network = (wg_network_t){0};

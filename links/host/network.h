@@ -7,7 +7,7 @@ typedef struct {
     wg_net_t net;
     wg_poller_t *poller;
     void *zmq;
-    wg_resolver_t resolver;
+    wg_dns_t resolver;
     wg_zmq_socket_t *listener;
     wg_watch_t udp;
     wg_endpoint_t endpoint;

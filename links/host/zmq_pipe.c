@@ -31,7 +31,7 @@ struct wg_zmq_socket {
     void *context;
 
     struct zmq_pipe *dialled;
-    wg_resolver_t *resolver;
+    wg_dns_t *resolver;
     /* A refused dial is reported only to a monitor. */
     void *monitor;
     wg_watch_t monitor_watch;
@@ -349,8 +349,8 @@ static void start_dial(void *context)
     wg_endpoint_t endpoint;
     wg_error_t error;
     char url[WG_ADDRESS_SIZE + 8];
-    wg_status_t status = wg_resolver_find(socket->resolver, socket->poller->loop.now_ns,
-                                          socket->dialled->pipe.address, &endpoint, &error);
+    wg_status_t status = wg_dns_find(socket->resolver, socket->poller->loop.now_ns,
+                                     socket->dialled->pipe.address, &endpoint, &error);
     if (status == WG_UNAVAILABLE)
         wg_task_after(&socket->connect, WG_MS(10));
     else if (status != WG_OK)
@@ -370,7 +370,7 @@ static wg_zmq_socket_t *create_socket(wg_poller_t *poller, void *zmq)
     return socket;
 }
 
-wg_pipe_t *wg_zmq_dial(wg_poller_t *poller, void *zmq, wg_resolver_t *resolver, const char *address)
+wg_pipe_t *wg_zmq_dial(wg_poller_t *poller, void *zmq, wg_dns_t *resolver, const char *address)
 {
     wg_zmq_socket_t *socket = create_socket(poller, zmq);
     socket->resolver = resolver;

@@ -7,8 +7,7 @@
 typedef struct wg_zmq_socket wg_zmq_socket_t;
 
 /* Never NULL: a failure is the pipe's `closed`. `resolver` must outlive the pipe. */
-wg_pipe_t *wg_zmq_dial(wg_poller_t *poller, void *zmq, wg_resolver_t *resolver,
-                       const char *address);
+wg_pipe_t *wg_zmq_dial(wg_poller_t *poller, void *zmq, wg_dns_t *resolver, const char *address);
 
 /* If the endpoint's port is 0, it is set to the one chosen. Accepted pipes cannot pause. */
 WG_NODISCARD wg_status_t wg_zmq_listen(wg_poller_t *poller, void *zmq, wg_endpoint_t *endpoint,
