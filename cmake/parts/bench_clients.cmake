@@ -1,0 +1,15 @@
+# The benchmark's driver, once for each system. A peer whose library is absent is left out.
+function(wg_bench_client name)
+  add_executable(bench_${name} tests/bench/clients/driver.c tests/bench/clients/${name}.c)
+  set_target_properties(bench_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bench)
+  target_link_libraries(bench_${name} PRIVATE ${ARGN})
+endfunction()
+
+if(WG_TESTS)
+  wg_bench_client(wiregraph wg_links)
+  wg_bench_client(nats_minimal)
+  find_library(NATS_LIBRARY nats)
+  if(NATS_LIBRARY)
+    wg_bench_client(nats_library ${NATS_LIBRARY})
+  endif()
+endif()
