@@ -35,6 +35,11 @@ void wg_kv_put(wg_kv_txn_t *txn, wg_bytes_t key, wg_bytes_t value)
     add(txn, key, (wg_kv_change_t){.pieces = {{wg_bytes(blob->data, blob->size), blob}}});
 }
 
+void wg_kv_put_lost(wg_kv_txn_t *txn, wg_bytes_t key)
+{
+    add(txn, key, (wg_kv_change_t){.lost = true});
+}
+
 void wg_kv_erase(wg_kv_txn_t *txn, wg_bytes_t key)
 {
     add(txn, key, (wg_kv_change_t){.erase = true});
@@ -128,13 +133,15 @@ wg_bytes_t wg_kv_change_key(const wg_kv_txn_t *txn, const wg_kv_change_t *change
 
 size_t wg_kv_stored_size(const wg_kv_change_t *change)
 {
-    if (change->erase)
+    if (change->erase || change->lost)
         return 0;
     return change->pieces[0].bytes.size + change->pieces[1].bytes.size + WG_KV_CHECKSUM_BYTES;
 }
 
 void wg_kv_store_value(wg_bytes_t key, const wg_kv_change_t *change, uint8_t *out)
 {
+    if (change->lost)
+        return;
     size_t size = 0;
     for (size_t i = 0; i < WG_COUNT(change->pieces); i++) {
         wg_bytes_t piece = change->pieces[i].bytes;

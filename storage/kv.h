@@ -18,7 +18,7 @@ typedef struct {
 
 typedef struct {
     size_t key_at, key_size; /* In the transaction's `keys`. */
-    bool erase;
+    bool erase, lost;
     wg_kv_piece_t pieces[2]; /* The value is one after the other. */
 } wg_kv_change_t;
 
@@ -36,6 +36,8 @@ typedef struct {
 /* Retains the blobs instead of copying the bytes. Either piece may be empty. */
 void wg_kv_put_pieces(wg_kv_txn_t *txn, wg_bytes_t key, wg_kv_piece_t head, wg_kv_piece_t tail);
 void wg_kv_put(wg_kv_txn_t *txn, wg_bytes_t key, wg_bytes_t value);
+/* Stores nothing, not even a checksum, so that the key reads as damaged and not as absent. */
+void wg_kv_put_lost(wg_kv_txn_t *txn, wg_bytes_t key);
 /* The key need not exist. */
 void wg_kv_erase(wg_kv_txn_t *txn, wg_bytes_t key);
 /* Takes back all but the first `count` changes. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,6 +39,15 @@ static bool describe_file(const char *folder, wg_buffer_t *out)
     wg_buffer_printf(out, "%llu %lld %lld.%09ld\n", (unsigned long long)file.st_ino,
                      (long long)file.st_size, (long long)file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
     return true;
+}
+
+void wg_environment_note_clean(const char *folder)
+{
+    /* If this fails, the next start merely takes longer. */
+    wg_buffer_t note = {0};
+    if (describe_file(folder, &note))
+        wg_file_replace(wg_path(folder, "clean").text, wg_buffer_bytes(&note), 0600, NULL);
+    wg_buffer_free(&note);
 }
 
 bool wg_environment_is_clean(const char *folder)
@@ -122,13 +132,8 @@ void wg_environment_close(wg_environment_t *environment)
         return;
     mdb_env_close(environment->env);
     environment->env = NULL;
-    wg_buffer_t note = {0};
-    const char *folder = environment->folder.text;
-    /* Without the note, the next start merely takes longer. */
-    if (environment->mode == WG_ENVIRONMENT_WRITE && !environment->suspect &&
-        describe_file(folder, &note))
-        wg_file_replace(wg_path(folder, "clean").text, wg_buffer_bytes(&note), 0600, NULL);
-    wg_buffer_free(&note);
+    if (environment->mode == WG_ENVIRONMENT_WRITE && !environment->suspect)
+        wg_environment_note_clean(environment->folder.text);
 }
 
 static MDB_val val_of(wg_bytes_t bytes)
@@ -216,8 +221,14 @@ static bool grow_map(wg_environment_t *environment)
 /* LMDB reports a write that a full disk cut short as EIO. */
 static int explain(const wg_environment_t *environment, int code, size_t bytes)
 {
-    bool tight = code == EIO && wg_folder_free_bytes(environment->folder.text) <= bytes;
-    return tight ? ENOSPC : code;
+    struct stat file;
+    struct rlimit limit;
+    if (code != EIO || stat(wg_path(environment->folder.text, "data.mdb").text, &file) != 0 ||
+        getrlimit(RLIMIT_FSIZE, &limit) != 0)
+        return code;
+    if ((rlim_t)file.st_size >= limit.rlim_cur)
+        return EFBIG;
+    return wg_folder_free_bytes(environment->folder.text) <= bytes ? ENOSPC : code;
 }
 
 void wg_environment_commit(wg_environment_t *environment, wg_kv_txn_t *txn)

@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "storage/host/environment.h"
+#include "storage/host/salvage.h"
 
 typedef struct {
     wg_kv_t kv;
@@ -167,6 +167,7 @@ static wg_status_t start_threads(lmdb_t *lmdb, wg_poller_t *poller, wg_error_t *
 wg_status_t wg_lmdb_open(wg_poller_t *poller, const char *directory, wg_kv_t **out,
                          wg_error_t *error)
 {
+    WG_TRY(wg_salvage_if_needed(&poller->loop, directory, error));
     lmdb_t *lmdb = WG_NEW(lmdb_t);
     *lmdb = (lmdb_t){.kv = {scan, commit, submit_fetch, abandon},
                      .event_fd = -1,
