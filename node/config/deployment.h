@@ -28,8 +28,8 @@ typedef struct {
 typedef struct wg_planned_route wg_planned_route_t;
 
 /* Works out a route's node and schema, with wg_deployment_source and wg_deployment_infer. */
-typedef wg_status_t wg_resolver_t(void *context, wg_deployment_t *deployment,
-                                  wg_planned_route_t *route, wg_error_t *error);
+typedef wg_status_t wg_route_resolver_t(void *context, wg_deployment_t *deployment,
+                                        wg_planned_route_t *route, wg_error_t *error);
 
 struct wg_planned_route {
     /* Services may change it until the file is read. `identity.node` is empty while unknown. */
@@ -39,7 +39,7 @@ struct wg_planned_route {
     bool typed;      /* Its schema is settled, even if as raw bytes. */
     bool claimed;
 
-    wg_resolver_t *resolver;
+    wg_route_resolver_t *resolver;
     void *resolver_context;
     enum { WG_UNRESOLVED, WG_RESOLVING, WG_RESOLVED } progress;
 };
@@ -120,7 +120,7 @@ WG_NODISCARD wg_status_t wg_deployment_read_descriptor(wg_deployment_t *deployme
 typedef struct {
     const char *producer; /* Cut to fit. NULL leaves the route open to clients. */
     wg_producer_kind_t kind;
-    wg_resolver_t *resolver; /* Optional; called once. */
+    wg_route_resolver_t *resolver; /* Optional; called once. */
     void *context;
 } wg_claim_t;
 
