@@ -55,6 +55,7 @@ typedef struct {
     int64_t since_utc_ns; /* For WG_START_TIME. */
     int64_t waited_ns;    /* For WG_START_LIVE: see Subscribe in link.proto. */
     bool bounded;         /* Ends where the route ends now. */
+    uint64_t limit;       /* With `bounded` and a cursor: ends after so many offsets instead. */
     bool must_exist;      /* Fails instead of waiting for an unknown route. */
     bool lossy;           /* Never holds a publisher back. */
     /* Every offset, even of a record that a new epoch repeats: for those who pass batches on. */

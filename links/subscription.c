@@ -1,4 +1,4 @@
-#include "core/model/columns.h"
+#include "core/model/compression.h"
 #include "links/channel_stream.h"
 #include "links/seen.h"
 
@@ -41,6 +41,8 @@ static void send_request(wg_stream_t *stream)
     request.waited_ns =
         (uint64_t)(spec->waited_ns + stream->changed.loop->now_ns - subscription->opened_ns);
     request.bounded = spec->bounded;
+    if (spec->limit)
+        request.limit = spec->cursor.offset + spec->limit - cursor.offset;
     request.lossy = spec->lossy;
     request.direct = spec->direct;
     request.as_stored = spec->as_stored;
@@ -124,7 +126,7 @@ wg_batch_t *wg_subscription_next(wg_subscription_t *subscription)
     while (!batch && (batch = wg_queue_pop(&subscription->queue))) {
         subscription->state.cursor = wg_batch_end(batch);
         if (!subscription->spec.verbatim)
-            batch = wg_seen_filter(&subscription->seen, batch, 0);
+            batch = wg_seen_filter(&subscription->seen, wg_batch_expand(batch), 0);
         grant(subscription, false);
     }
     catch_up(subscription);

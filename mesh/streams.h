@@ -49,6 +49,26 @@ void wg_writer_close(wg_writer_t *writer);
 typedef wg_batch_t *wg_admit_t(void *context, wg_batch_t *batch, wg_error_t *error);
 void wg_mesh_intercept(wg_mesh_t *mesh, const wg_route_t *route, wg_admit_t *admit, void *context);
 
+/* What the owner does to a route beside that. NULL in its place removes it. */
+typedef struct {
+    wg_admit_t *middleware; /* Runs before `admit`. */
+    void *context;
+    int zstd_level; /* 0 for no compression. */
+    /* A record counts as replicated only once this route's earlier records do. May be zero. */
+    wg_route_t companion;
+} wg_treatment_t;
+
+void wg_mesh_treat(wg_mesh_t *mesh, const wg_route_t *route, const wg_treatment_t *treatment);
+/* While held, an owned route has no room for any writer. */
+void wg_mesh_hold(wg_mesh_t *mesh, const wg_route_t *route, bool held);
+/* Declares a route here for this run and later ones, as publishing to an unknown one does. */
+WG_NODISCARD wg_status_t wg_mesh_adopt(wg_mesh_t *mesh, const wg_descriptor_t *descriptor,
+                                       wg_error_t *error);
+/* Undeclares a route for good: its readers and writers on this node fail with `why`. */
+void wg_mesh_retire(wg_mesh_t *mesh, const wg_route_t *route, const wg_error_t *why);
+/* Replaces an alias of a declared route by that route. */
+void wg_mesh_unalias(wg_mesh_t *mesh, wg_route_t *route);
+
 /* What this node knows of a route that it owns, copies, reads or writes. */
 typedef struct {
     const wg_route_t *route;

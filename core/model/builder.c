@@ -1,6 +1,7 @@
 #include "core/base/varint.h"
 #include "core/model/column_numbers.h"
 #include "core/model/columns.h"
+#include "core/model/compression.h"
 
 enum {
     HEADROOM = 8,           /* For the tag and length that go before the payloads. */
@@ -215,6 +216,13 @@ wg_batch_t *wg_batch_rewrite(const wg_batch_t *batch, uint64_t skip, uint64_t co
                              wg_rewrite_t *rewrite, void *context)
 {
     WG_ASSERT(count > 0 && skip + count <= batch->count);
+    if (wg_batch_is_compressed(batch)) {
+        wg_batch_t *expanded = wg_batch_expand(wg_batch_retain(batch));
+        WG_ASSERT(!wg_batch_is_compressed(expanded));
+        wg_batch_t *part = wg_batch_rewrite(expanded, skip, count, rewrite, context);
+        wg_batch_release(expanded);
+        return part;
+    }
     wg_batch_t *out = wg_batch_copy(batch);
     out->at.offset += skip;
     out->sequence += skip;

@@ -93,6 +93,9 @@ int64_t wg_record_time(const wg_batch_t *batch, const wg_record_t *record);
 /* The reading that record `index` goes back to: its trace id, unless `extra` names another. */
 wg_address_t wg_record_root(const wg_batch_t *batch, uint64_t route_id, uint64_t index);
 
+/* The same for the record read last, without searching from the start. It uses up the lineage. */
+wg_address_t wg_records_root(wg_records_t *records, uint64_t route_id);
+
 /* Changes `record`, which is number `index` of its batch. What it points the record at must
  * last until the next call. */
 typedef void wg_rewrite_t(void *context, uint64_t index, wg_record_t *record);

@@ -1,6 +1,7 @@
 #include "core/base/varint.h"
 #include "core/model/column_numbers.h"
 #include "core/model/columns.h"
+#include "core/model/compression.h"
 
 static bool split_columns(wg_records_t *records)
 {
@@ -127,6 +128,8 @@ wg_status_t wg_batch_check(const wg_batch_t *batch, wg_error_t *error)
         return wg_fail(error, WG_LIMIT, "a batch may hold %d records and %d bytes",
                        WG_BATCH_MAX_RECORDS, WG_BATCH_MAX_BYTES);
 
+    if (wg_batch_is_compressed(batch))
+        return wg_fail(error, WG_INVALID, "only a route's owner may compress a batch");
     wg_records_t records;
     wg_records_open(&records, batch);
     if (records.plain && !records.sizes.data && records.uniform_size <= WG_RECORD_MAX_BYTES) {
@@ -171,6 +174,32 @@ wg_address_t wg_record_root(const wg_batch_t *batch, uint64_t route_id, uint64_t
         if (!derived)
             root = parents.first;
         derived = true;
+    }
+    return root;
+}
+
+wg_address_t wg_records_root(wg_records_t *records, uint64_t route_id)
+{
+    uint64_t index = records->index - 1;
+    wg_cursor_t at = records->batch->at;
+    wg_address_t root = {route_id, {at.epoch, at.offset + index}};
+    bool derived = false;
+    /* Entries that end with this record are passed for good; one that goes on is read again. */
+    while (records->lineage.size) {
+        wg_bytes_t rest = records->lineage;
+        wg_lineage_t last = records->last_lineage, entry;
+        if (!wg_records_next_lineage(records, &entry))
+            break;
+        wg_parents_t parents;
+        if (wg_lineage_of(&entry, index, &parents) && (parents.root || !derived)) {
+            root = parents.first;
+            derived = true;
+        }
+        if (entry.child + entry.children > index + 1) {
+            records->lineage = rest;
+            records->last_lineage = last;
+            break;
+        }
     }
     return root;
 }

@@ -120,7 +120,7 @@ void wg_serve_subscribe(wg_visitor_t *visitor, const Wiregraph__V1__Subscribe *r
     *self = (subscriber_t){{&ops, visitor, request->stream}, .watermark_ns = WG_NO_TIME};
     if (!wg_served_begin(&self->served, request->route))
         return;
-    if ((unsigned)request->start > WG_START_LAST || request->offset >> 62) {
+    if ((unsigned)request->start > WG_START_LAST || (request->offset | request->limit) >> 62) {
         wg_error_t error;
         wg_fail(&error, WG_INVALID, "the place to start from is not valid");
         wg_served_end(&self->served, &error);
@@ -134,6 +134,7 @@ void wg_serve_subscribe(wg_visitor_t *visitor, const Wiregraph__V1__Subscribe *r
         .since_utc_ns = request->since_utc_ns,
         .waited_ns = (int64_t)WG_MIN(request->waited_ns, (uint64_t)INT64_MAX / 4),
         .bounded = request->bounded,
+        .limit = request->start == (int)WG_START_CURSOR && request->bounded ? request->limit : 0,
         .must_exist = request->must_exist,
         .lossy = request->lossy,
         .verbatim = true,

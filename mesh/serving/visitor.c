@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "mesh/peers.h"
 #include "mesh/relay.h"
+#include "mesh/streams.h"
 #include "proto/descriptor_codec.h"
 #include "proto/message.h"
 
@@ -28,6 +29,7 @@ bool wg_served_begin(wg_served_t *served, const char *route)
         free(served);
         return false;
     }
+    wg_mesh_unalias(visitor->mesh, &served->route);
     wg_map_put(&visitor->streams, WG_KEY(served->id), served);
     return true;
 }

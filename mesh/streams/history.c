@@ -56,7 +56,7 @@ static void check_cursor(wg_reader_t *reader)
     wg_home_t *home = reader->home;
     wg_cursor_t cursor = reader->state.cursor;
     if (home->role == WG_ROLE_COPY || reader->spec.bounded ||
-        cursor.epoch != home->tail.end.epoch || cursor.offset <= readable_end(home).offset)
+        cursor.epoch != home->tail.end.epoch || cursor.offset <= home->tail.end.offset)
         return;
     if (home->log && !home->doubted) {
         home->doubted = true;
@@ -65,6 +65,21 @@ static void check_cursor(wg_reader_t *reader)
         wg_reader_finish(reader, WG_INVALID, "the cursor is past the end of %s",
                          wg_route_short(&reader->spec.route).text);
     }
+}
+
+static void apply_limit(wg_reader_t *reader)
+{
+    const wg_home_t *home = reader->home;
+    wg_read_state_t *state = &reader->state;
+    state->end = (wg_cursor_t){state->cursor.epoch, state->cursor.offset + reader->spec.limit};
+    wg_span_t span = {home->tail.end.epoch, 0, home->tail.end.offset};
+    const wg_span_t *spans;
+    int index = home->log ? wg_home_span(home, state->end.epoch) : -1;
+    if (index >= 0 && wg_log_spans(home->log, &spans))
+        span = spans[index];
+    if (span.epoch != state->end.epoch || span.end < state->end.offset)
+        wg_reader_finish(reader, WG_GONE, "node %s does not hold those records of %s",
+                         home->route->mesh->node, wg_route_short(&reader->spec.route).text);
 }
 
 void wg_history_start(wg_reader_t *reader)
@@ -94,8 +109,11 @@ void wg_history_start(wg_reader_t *reader)
                 ? home->birth
                 : state->end;
     reader->started = true;
-    check_cursor(reader);
-    reader->was_seated = wg_place_seat(&reader->place, state->cursor);
+    if (spec->limit)
+        apply_limit(reader);
+    else
+        check_cursor(reader);
+    reader->was_seated = reader->home && wg_place_seat(&reader->place, state->cursor);
 }
 
 static wg_batch_t *change_epoch(wg_cursor_t to)

@@ -178,6 +178,8 @@ bool wg_home_readable(wg_home_t *home)
 
 bool wg_home_has_room(wg_home_t *home)
 {
+    if (home->route->held)
+        return false;
     if (!home->log)
         return wg_tail_has_room(&home->tail, home->route->descriptor->flow.stall_ns);
     wg_store_t *store = home->route->mesh->store;
@@ -207,8 +209,15 @@ void wg_home_note_stored(wg_home_t *home, const char *node, wg_cursor_t stored)
         if (strcmp(descriptor->retention.copies[i], node) == 0)
             home->stored[i] = stored;
     }
-    if (descriptor->retention.acks > 1)
-        resume(home);
+    if (descriptor->retention.acks == 1)
+        return;
+    resume(home);
+    /* The records of a lazy route wait for its payloads. */
+    wg_route_t headers = home->route->name;
+    headers.variant = WG_VARIANT_META;
+    wg_route_state_t *route = wg_route_find(home->route->mesh, &headers);
+    if (route && route != home->route)
+        wg_parties_wake(&route->writers);
 }
 
 bool wg_home_replicated(const wg_home_t *home, wg_cursor_t cursor)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "core/model/columns.h"
+#include "core/model/compression.h"
 #include "mesh/streams/anchors.h"
 #include "mesh/streams/import.h"
 
@@ -217,6 +218,8 @@ wg_batch_t *wg_reader_next(wg_reader_t *reader)
         reader->state.cursor = wg_batch_end(batch);
         if (reader->home)
             batch = wg_anchors_repair(party->route->mesh->routes->anchors, batch);
+        if (!party->caller || !party->caller->node[0])
+            batch = wg_batch_expand(batch);
         if (!reader->spec.verbatim)
             batch = wg_seen_filter(&reader->seen, batch, 0);
         update(reader);

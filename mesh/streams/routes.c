@@ -1,8 +1,8 @@
 #include "mesh/streams/routes.h"
 
 #include "mesh/streams/anchors.h"
-#include "mesh/streams/feed.h"
-#include "mesh/streams/home.h"
+#include "mesh/streams/reader.h"
+#include "mesh/streams/writer.h"
 #include "proto/descriptor_codec.h"
 
 #define KEY_PREFIX "route/"
@@ -31,13 +31,14 @@ static void destroy_route(void *value)
     WG_ASSERT(!route->readers.count && !route->writers.count);
     wg_home_destroy(route->home);
     wg_descriptor_release(route->descriptor);
+    free(route->treatment);
     free(route);
 }
 
 static void forget_if_unused(wg_route_state_t *route)
 {
     if (!route->declared && !route->readers.count && !route->writers.count && !route->admit &&
-        !route->demand)
+        !route->demand && !route->treatment)
         destroy_route(wg_map_remove(&route->mesh->routes->by_text, wg_text(route->text)));
 }
 
@@ -66,6 +67,26 @@ void wg_route_learn(wg_route_state_t *route, const wg_descriptor_t *descriptor)
         set_descriptor(&route->descriptor, descriptor);
 }
 
+static void list_aliases(wg_route_state_t *route, bool listed)
+{
+    wg_map_t *aliases = &route->mesh->routes->by_alias;
+    for (size_t i = 0; route->declared && i < route->descriptor->identity.alias_count; i++) {
+        wg_route_text_t alias = wg_route_text(&route->descriptor->identity.aliases[i]);
+        if (listed)
+            wg_map_put(aliases, wg_text(alias.text), route);
+        else if (wg_map_get(aliases, wg_text(alias.text)) == route)
+            wg_map_remove(aliases, wg_text(alias.text));
+    }
+}
+
+void wg_mesh_unalias(wg_mesh_t *mesh, wg_route_t *name)
+{
+    const wg_route_state_t *route =
+        wg_map_get(&mesh->routes->by_alias, wg_text(wg_route_text(name).text));
+    if (route)
+        *name = route->name;
+}
+
 /* A NULL descriptor undeclares. */
 static void declare(wg_route_state_t *route, const wg_descriptor_t *descriptor)
 {
@@ -78,8 +99,10 @@ static void declare(wg_route_state_t *route, const wg_descriptor_t *descriptor)
     }
     if (!descriptor || (was_owner && strcmp(descriptor->identity.node, mesh->node) != 0))
         wg_catalog_remove(mesh->catalog, &route->name);
+    list_aliases(route, false);
     route->declared = descriptor;
     set_descriptor(&route->descriptor, descriptor);
+    list_aliases(route, true);
     if (route->home)
         wg_home_update(route->home);
     else if (role)
@@ -128,13 +151,27 @@ void wg_mesh_undeclare(wg_mesh_t *mesh, const wg_route_t *name)
     forget_if_unused(route);
 }
 
-wg_status_t wg_route_adopt(wg_route_state_t *route, const wg_descriptor_t *descriptor,
-                           wg_error_t *error)
+void wg_mesh_retire(wg_mesh_t *mesh, const wg_route_t *name, const wg_error_t *why)
 {
-    if (route->mesh->routes->client_count >= WG_CLIENT_ROUTES_MAX)
+    wg_route_state_t *route = wg_route_find(mesh, name);
+    if (!route)
+        return;
+    WG_LIST_EACH (wg_reader_t, reader, &route->readers, party.link)
+        wg_reader_finish(reader, why->status, "%s", why->message);
+    WG_LIST_EACH (wg_writer_t, writer, &route->writers, party.link) {
+        writer->state.failed = true;
+        writer->state.error = *why;
+    }
+    wg_mesh_undeclare(mesh, name);
+}
+
+wg_status_t wg_mesh_adopt(wg_mesh_t *mesh, const wg_descriptor_t *descriptor, wg_error_t *error)
+{
+    if (mesh->routes->client_count >= WG_CLIENT_ROUTES_MAX)
         return wg_fail(error, WG_LIMIT,
                        "clients may declare %d routes on a node; list more in the deployment file",
                        WG_CLIENT_ROUTES_MAX);
+    wg_route_state_t *route = obtain(mesh, &descriptor->identity.route);
     remember(route, descriptor);
     declare(route, descriptor);
     return WG_OK;
@@ -182,6 +219,25 @@ void wg_mesh_intercept(wg_mesh_t *mesh, const wg_route_t *name, wg_admit_t *admi
     route->admit = admit;
     route->admit_context = context;
     forget_if_unused(route);
+}
+
+void wg_mesh_treat(wg_mesh_t *mesh, const wg_route_t *name, const wg_treatment_t *treatment)
+{
+    wg_route_state_t *route = obtain(mesh, name);
+    free(route->treatment);
+    route->treatment = treatment ? WG_NEW(wg_treatment_t) : NULL;
+    if (treatment)
+        *route->treatment = *treatment;
+    forget_if_unused(route);
+}
+
+void wg_mesh_hold(wg_mesh_t *mesh, const wg_route_t *name, bool held)
+{
+    wg_route_state_t *route = wg_route_find(mesh, name);
+    if (route && route->held && !held)
+        wg_parties_wake(&route->writers);
+    if (route)
+        route->held = held;
 }
 
 void wg_mesh_watch_demand(wg_mesh_t *mesh, const wg_route_t *name, wg_task_t *task)
@@ -299,6 +355,7 @@ void wg_routes_destroy(struct wg_routes *routes)
     routes->mesh->routes = NULL;
     wg_list_remove(&routes->watch.link);
     wg_map_clear(&routes->by_text, destroy_route);
+    wg_map_clear(&routes->by_alias, NULL);
     wg_anchors_destroy(routes->anchors);
     wg_task_cancel(&routes->review);
     free(routes);

@@ -19,6 +19,8 @@ typedef struct {
     wg_list_t readers, writers, feeds;
     wg_admit_t *admit;
     void *admit_context;
+    wg_treatment_t *treatment;
+    bool held;
     wg_task_t *demand;
     uint64_t records, bytes, gaps;
     wg_taints_t taints;
@@ -39,7 +41,7 @@ typedef struct {
 
 struct wg_routes {
     wg_mesh_t *mesh;
-    wg_map_t by_text;
+    wg_map_t by_text, by_alias;
     size_t client_count;
     wg_list_t feeds;
     wg_task_t review;
@@ -55,9 +57,6 @@ void wg_routes_destroy(struct wg_routes *routes);
 void wg_routes_review(struct wg_routes *routes);
 
 wg_route_state_t *wg_route_find(wg_mesh_t *mesh, const wg_route_t *name);
-/* Makes this node the owner of a route that a client proposes, in this run and later ones. */
-WG_NODISCARD wg_status_t wg_route_adopt(wg_route_state_t *route, const wg_descriptor_t *descriptor,
-                                        wg_error_t *error);
 /* Counts a batch that has arrived on this node. */
 void wg_route_count(wg_route_state_t *route, const wg_batch_t *batch);
 /* Notes what the owner of a route that is not declared here says of it. */

@@ -1,6 +1,7 @@
 #include "mesh/streams/writer.h"
 
 #include "core/base/text.h"
+#include "core/model/compression.h"
 #include "mesh/calls.h"
 #include "mesh/streams/admission.h"
 #include "mesh/streams/anchors.h"
@@ -34,7 +35,6 @@ static wg_status_t adopt_route(wg_writer_t *writer, wg_error_t *error)
                        wg_route_short(&route->name).text);
     wg_descriptor_t *descriptor = wg_descriptor_create(&route->name, route->mesh->node);
     descriptor->schema.type = wg_schema_retain(proposal->schema.type);
-    descriptor->schema.lazy = proposal->schema.lazy;
     descriptor->time = proposal->time;
     descriptor->ordering = proposal->ordering;
     descriptor->flow.lane = proposal->flow.lane;
@@ -45,7 +45,7 @@ static wg_status_t adopt_route(wg_writer_t *writer, wg_error_t *error)
     const wg_caller_t *caller = writer->party.caller;
     wg_status_t status = caller ? wg_writer_permit(route->mesh, caller, descriptor, error) : WG_OK;
     if (status == WG_OK)
-        status = wg_route_adopt(route, descriptor, error);
+        status = wg_mesh_adopt(route->mesh, descriptor, error);
     wg_descriptor_release(descriptor);
     return status;
 }
@@ -89,10 +89,22 @@ static void find_owner(wg_writer_t *writer)
     writer->publication = wg_publication_open(channel, &spec);
 }
 
+static const wg_home_t *companion_of(const wg_route_state_t *route)
+{
+    if (!route->treatment || !route->treatment->companion.plane)
+        return NULL;
+    const wg_route_state_t *companion = wg_route_find(route->mesh, &route->treatment->companion);
+    return companion ? companion->home : NULL;
+}
+
+static bool replicated(const wg_home_t *home, wg_cursor_t cursor)
+{
+    return !home || !home->log || wg_home_replicated(home, cursor);
+}
+
 static void settle_at_home(wg_writer_t *writer)
 {
     const wg_route_state_t *route = writer->party.route;
-    const wg_home_t *home = route->home;
     wg_write_state_t *state = &writer->state;
     size_t settled = 0;
     for (size_t i = 0; i < writer->unsettled.count; i++) {
@@ -102,7 +114,8 @@ static void settle_at_home(wg_writer_t *writer)
             break;
         }
         state->durable = WG_MAX(state->durable, item.sequence);
-        if (settled == i && (!home || !home->log || wg_home_replicated(home, item.cursor))) {
+        if (settled == i && replicated(route->home, item.cursor) &&
+            replicated(companion_of(route), item.companion_cursor)) {
             state->settled = state->replicated = WG_MAX(state->settled, item.sequence);
             settled++;
         }
@@ -138,13 +151,27 @@ static wg_batch_t *admit(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch
     wg_route_state_t *route = home->route;
     wg_error_t *error = &writer->state.error;
     uint64_t stored = home->log ? wg_log_next_sequence(home->log, batch->origin.incarnation) : 0;
+    uint64_t end = batch->sequence + batch->count;
+    const wg_treatment_t *treatment = route->treatment ? route->treatment : &(wg_treatment_t){0};
     batch = wg_seen_filter(&home->seen, batch, stored);
-    if (batch && !batch->gap.cause)
+    if (!batch || batch->gap.cause)
+        return batch;
+    /* The payloads of a lazy route are not headers until its middleware has split them. */
+    bool lazy = route->descriptor->schema.lazy;
+    if (!lazy)
         batch = wg_admission_apply(route->descriptor, batch, writer->party.caller, error);
-    if (batch && !batch->gap.cause && route->admit)
+    if (batch && treatment->middleware)
+        batch = treatment->middleware(treatment->context, batch, error);
+    if (batch && lazy)
+        batch = wg_admission_apply(route->descriptor, batch, writer->party.caller, error);
+    if (batch && route->admit)
         batch = route->admit(route->admit_context, batch, error);
     writer->state.failed = error->status != WG_OK;
-    return batch;
+    if (!batch)
+        return NULL;
+    /* What was left out still counts as seen, or it would be taken if it were sent again. */
+    batch->sequence = end - batch->count;
+    return treatment->zstd_level ? wg_batch_compress(batch, treatment->zstd_level) : batch;
 }
 
 static void pass_to_home(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch)
@@ -162,6 +189,9 @@ static void pass_to_home(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch
         return;
     }
     wg_unsettled_t item = {sequence, wg_store_mark(home->route->mesh->store), home->tail.end};
+    const wg_home_t *companion = companion_of(home->route);
+    if (companion)
+        item.companion_cursor = companion->tail.end;
     size_t count = writer->unsettled.count;
     if (count == UNSETTLED_MAX || (count && writer->unsettled.items[count - 1].mark == item.mark))
         writer->unsettled.count--;

@@ -9,7 +9,7 @@ enum { WG_WAITING_MAX_BYTES = 16 << 20 };
 /* Records before `sequence` are in the home before `cursor`, and in the store's `mark`. */
 typedef struct {
     uint64_t sequence, mark;
-    wg_cursor_t cursor;
+    wg_cursor_t cursor, companion_cursor;
 } wg_unsettled_t;
 
 struct wg_writer {
