@@ -20,7 +20,8 @@ from typing import IO, Any, Callable, Iterable, Mapping, Sequence, TypeVar
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("WIREGRAPH_BUILD", ROOT / "build"))
 WIREGRAPH = BUILD / "wiregraph"
-PATIENCE = 90.0  # Seconds. It only catches a hang, so it is long.
+# Seconds. It only catches a hang, so it is long.
+PATIENCE = float(os.environ.get("WIREGRAPH_TEST_PATIENCE", 90))
 SANITIZER_STATUS = 66
 
 T = TypeVar("T")
