@@ -1,0 +1,112 @@
+/* Typed graphs: routes, and the operators that derive some from others. A node runs the graph of
+ * a shared library that its deployment file names; wiregraph/runner.h runs one in any program.
+ *
+ * A handle is of one graph and lasts as long. Specs are copied. One thread at a time. */
+#ifndef WIREGRAPH_GRAPH_H
+#define WIREGRAPH_GRAPH_H
+
+#include <wiregraph/operators.h>
+
+typedef struct wg_graph wg_graph_t;
+
+/* A route's address, which can neither be read nor written. */
+typedef struct {
+    uint32_t id;
+} wg_port_t;
+/* The records of readable ports, after some operators. Immutable, so it may be used again. */
+typedef struct {
+    uint32_t id;
+} wg_stream_t;
+
+typedef struct {
+    wg_route_t route;
+    const char *node;          /* NULL puts a derived route where its first input is. */
+    const wg_schema_t *schema; /* NULL for raw bytes, or for whatever is connected to it. */
+    const char *time_field;    /* Gives the event time; NULL for the time of ingest. */
+    int64_t time_unit_ns;      /* Of that field; 0 for seconds. */
+    const char *clock;         /* Its domain; NULL for that of the node, or "utc" with no field. */
+    int64_t lateness_ns;       /* How far out of order its records may be. */
+    const char *key_field;
+    wg_taints_t taints;    /* The upper bound; 0 lets a derived route's be worked out. */
+    uint64_t retain_bytes; /* Not 0 retains it, and makes the operators that feed it durable. */
+} wg_port_spec_t;
+
+WG_API wg_graph_t *wg_graph_create(void);
+/* Accepts NULL. */
+WG_API void wg_graph_destroy(wg_graph_t *graph);
+
+/* Fails with WG_CONFLICT if the graph has the route. */
+WG_API WG_NODISCARD wg_status_t wg_graph_declare(wg_graph_t *graph, const wg_port_spec_t *spec,
+                                                 wg_port_t *out, wg_error_t *error);
+/* A route of the graph or of its deployment file; else WG_NOT_FOUND. */
+WG_API WG_NODISCARD wg_status_t wg_graph_find(wg_graph_t *graph, const wg_route_t *route,
+                                              wg_port_t *out, wg_error_t *error);
+
+WG_API wg_readable_t wg_port_readable(const wg_graph_t *graph, wg_port_t port);
+WG_API wg_writable_t wg_port_writable(const wg_graph_t *graph, wg_port_t port);
+
+/* What was declared or worked out. The pointers last until the graph next changes. */
+WG_API wg_port_spec_t wg_readable_describe(const wg_graph_t *graph, wg_readable_t readable);
+WG_API wg_port_spec_t wg_writable_describe(const wg_graph_t *graph, wg_writable_t writable);
+
+/* The records with their payloads. */
+WG_API wg_stream_t wg_readable_open(wg_graph_t *graph, wg_readable_t readable);
+/* Only their metadata: payloads are neither decoded nor passed on. */
+WG_API wg_stream_t wg_readable_meta(wg_graph_t *graph, wg_readable_t readable);
+/* The records of several routes with one schema, or versions of one. */
+WG_API wg_stream_t wg_readable_merge(wg_graph_t *graph, const wg_readable_t *readables,
+                                     size_t count);
+/* `spec` is of the operator's own type. It is checked when the stream is connected. */
+WG_API wg_stream_t wg_stream_apply(wg_graph_t *graph, wg_stream_t stream, const wg_operator_t *op,
+                                   const void *spec);
+
+/* Makes the stream the one source of the sink, checking types, clocks, taints and joins. Its
+ * inputs must be connected before it. After a failure, the graph can only be destroyed. */
+WG_API WG_NODISCARD wg_status_t wg_graph_connect(wg_graph_t *graph, wg_stream_t stream,
+                                                 wg_writable_t sink, wg_error_t *error);
+
+/* wg_stream_NAME(graph, stream, spec) applies a built-in operator to a spec of the right type. */
+#define WG_TYPED_APPLY(name, type)                                                                 \
+    static inline wg_stream_t wg_stream_##name(wg_graph_t *graph, wg_stream_t stream,              \
+                                               const wg_##type##_spec_t *spec)                     \
+    {                                                                                              \
+        return wg_stream_apply(graph, stream, &wg_op_##name, spec);                                \
+    }
+WG_TYPED_APPLY(filter, filter)
+WG_TYPED_APPLY(map, map)
+WG_TYPED_APPLY(set, map)
+WG_TYPED_APPLY(taint, taint)
+WG_TYPED_APPLY(ewma, ewma)
+WG_TYPED_APPLY(scan, fold)
+WG_TYPED_APPLY(reduce, fold)
+WG_TYPED_APPLY(stateful_map, fold)
+WG_TYPED_APPLY(aggregate, aggregate)
+WG_TYPED_APPLY(hysteresis, hysteresis)
+WG_TYPED_APPLY(debounce, debounce)
+WG_TYPED_APPLY(throttle, throttle)
+WG_TYPED_APPLY(sample, sample)
+WG_TYPED_APPLY(dedupe, dedupe)
+WG_TYPED_APPLY(resequence, resequence)
+WG_TYPED_APPLY(window, window)
+WG_TYPED_APPLY(join, join)
+WG_TYPED_APPLY(interval_join, join)
+WG_TYPED_APPLY(lookup_join, lookup)
+WG_TYPED_APPLY(mirror_join, lookup)
+WG_TYPED_APPLY(materialize, materialize)
+WG_TYPED_APPLY(pass_through_clock, clock)
+WG_TYPED_APPLY(affine_clock_repair, clock)
+WG_TYPED_APPLY(watermark_alignment, clock)
+WG_TYPED_APPLY(unsafe_clock_merge, clock)
+#undef WG_TYPED_APPLY
+
+/* What a shared library defines under the name `wg_library`. */
+typedef struct {
+    uint32_t abi;                          /* WG_OPERATOR_ABI */
+    const wg_operator_t *const *operators; /* For `ops:`. Ends with NULL; may be NULL. */
+    /* May be NULL. Adds routes, the same ones on every node and in `wiregraph check`. */
+    wg_status_t (*build)(wg_graph_t *graph, wg_error_t *error);
+} wg_library_t;
+
+WG_API extern const wg_library_t wg_library;
+
+#endif
