@@ -1,0 +1,225 @@
+/* Ports and streams. */
+#include "core/graph/graph.h"
+
+#include "core/base/text.h"
+
+wg_graph_t *wg_graph_create(void)
+{
+    return WG_NEW(wg_graph_t);
+}
+
+void wg_graph_destroy(wg_graph_t *graph)
+{
+    if (!graph)
+        return;
+    for (size_t i = 0; i < graph->flows.count; i++) {
+        free(graph->flows.items[i]->inputs.items);
+        free(graph->flows.items[i]->steps.items);
+        free(graph->flows.items[i]->outputs.items);
+    }
+    for (size_t i = 0; i < graph->ports.count; i++)
+        wg_descriptor_release(graph->ports.items[i]->descriptor);
+    for (size_t i = 0; i < graph->schemas.count; i++)
+        wg_schema_release(graph->schemas.items[i]);
+    free(graph->flows.items);
+    free(graph->ports.items);
+    free(graph->schemas.items);
+    free(graph->links.items);
+    wg_map_clear(&graph->ports_by_id, free);
+    wg_arena_clear(&graph->arena);
+    free(graph);
+}
+
+wg_graph_port_t *wg_graph_port(const wg_graph_t *graph, uint32_t id)
+{
+    return id && id <= graph->ports.count ? graph->ports.items[id - 1] : NULL;
+}
+
+static wg_port_t find_port(const wg_graph_t *graph, const wg_route_t *route)
+{
+    uint64_t id = wg_route_id(route);
+    const wg_port_t *port = wg_map_get(&graph->ports_by_id, WG_KEY(id));
+    return port ? *port : (wg_port_t){0};
+}
+
+wg_port_t wg_graph_adopt(wg_graph_t *graph, wg_descriptor_t *descriptor, bool typed)
+{
+    wg_port_t known = find_port(graph, &descriptor->identity.route);
+    if (known.id)
+        return known;
+    wg_graph_port_t *port = wg_arena_alloc(&graph->arena, sizeof *port);
+    *port = (wg_graph_port_t){wg_descriptor_retain(descriptor), .typed = typed, .foreign = true};
+    WG_PUSH(graph->ports, port);
+
+    wg_port_t *handle = WG_NEW(wg_port_t);
+    handle->id = (uint32_t)graph->ports.count;
+    uint64_t id = wg_route_id(&descriptor->identity.route);
+    wg_map_put(&graph->ports_by_id, WG_KEY(id), handle);
+    return *handle;
+}
+
+static wg_status_t check_route(const wg_route_t *route, wg_error_t *error)
+{
+    if (route->plane < WG_PLANE_READ || route->plane > WG_PLANE_DEBUG ||
+        route->layer < WG_LAYER_RAW || route->layer > WG_LAYER_EPHEMERAL ||
+        route->variant < WG_VARIANT_META || route->variant > WG_VARIANT_HEALTH || !route->version)
+        return wg_fail(error, WG_INVALID, "a route needs a plane, layer, variant and version");
+    WG_TRY(wg_name_check("the owner", route->owner, error));
+    WG_TRY(wg_name_check("the family", route->family, error));
+    return wg_name_check("the stream", route->stream, error);
+}
+
+static wg_status_t check_port_spec(const wg_port_spec_t *spec, wg_error_t *error)
+{
+    WG_TRY(check_route(&spec->route, error));
+    const char *names[] = {spec->node, spec->clock, spec->time_field, spec->key_field};
+    for (size_t i = 0, field; i < WG_COUNT(names); i++) {
+        if (names[i])
+            WG_TRY(wg_name_check("the name", names[i], error));
+        if (names[i] && i >= 2 && spec->schema)
+            WG_TRY(wg_field_require(spec->schema, names[i], &field, error));
+    }
+    if (spec->lateness_ns < 0 || spec->time_unit_ns < 0)
+        return wg_fail(error, WG_INVALID, "a lateness or a unit of time cannot be negative");
+    return WG_OK;
+}
+
+wg_status_t wg_graph_declare(wg_graph_t *graph, const wg_port_spec_t *spec, wg_port_t *out,
+                             wg_error_t *error)
+{
+    WG_TRY(check_port_spec(spec, error));
+    if (find_port(graph, &spec->route).id)
+        return wg_fail(error, WG_CONFLICT, "%s is declared twice",
+                       wg_route_short(&spec->route).text);
+
+    wg_descriptor_t *descriptor = wg_descriptor_create(&spec->route, spec->node ? spec->node : "");
+    descriptor->schema.type = wg_schema_retain(spec->schema);
+    if (spec->time_field) {
+        WG_SET_TEXT(descriptor->time.field, spec->time_field);
+        descriptor->time.unit_ns = spec->time_unit_ns ? spec->time_unit_ns : WG_SECONDS(1);
+    }
+    WG_SET_TEXT(descriptor->time.clock, spec->clock ? spec->clock : "");
+    WG_SET_TEXT(descriptor->ordering.key_field, spec->key_field ? spec->key_field : "");
+    descriptor->time.lateness_ns = spec->lateness_ns;
+    descriptor->time.taints = spec->taints;
+    descriptor->retention.retained = spec->retain_bytes > 0;
+    if (spec->retain_bytes)
+        descriptor->retention.max_bytes = spec->retain_bytes;
+
+    *out = wg_graph_adopt(graph, descriptor, spec->schema != NULL);
+    wg_graph_port(graph, out->id)->foreign = false;
+    wg_descriptor_release(descriptor);
+    return WG_OK;
+}
+
+wg_status_t wg_graph_find(wg_graph_t *graph, const wg_route_t *route, wg_port_t *out,
+                          wg_error_t *error)
+{
+    WG_TRY(check_route(route, error));
+    *out = find_port(graph, route);
+    if (graph->resolve && (!out->id || wg_graph_port(graph, out->id)->foreign))
+        return graph->resolve(graph->context, route, out, error);
+    return out->id ? WG_OK
+                   : wg_fail(error, WG_NOT_FOUND, "the graph has no route %s",
+                             wg_route_short(route).text);
+}
+
+wg_readable_t wg_port_readable(const wg_graph_t *graph, wg_port_t port)
+{
+    return (wg_readable_t){wg_graph_port(graph, port.id) ? port.id : 0};
+}
+
+wg_writable_t wg_port_writable(const wg_graph_t *graph, wg_port_t port)
+{
+    return (wg_writable_t){wg_graph_port(graph, port.id) ? port.id : 0};
+}
+
+/* A field of a payload counts on its sender's clock, which is taken to be that of its node. */
+const char *wg_descriptor_clock(const wg_descriptor_t *descriptor)
+{
+    if (descriptor->time.clock[0])
+        return descriptor->time.clock;
+    if (!descriptor->time.field[0])
+        return "utc";
+    return descriptor->identity.node[0] ? descriptor->identity.node : "local";
+}
+
+wg_shape_t wg_port_shape(const wg_graph_port_t *port)
+{
+    const wg_descriptor_t *descriptor = port->descriptor;
+    wg_shape_t shape = {descriptor->schema.type, port->key, wg_descriptor_clock(descriptor),
+                        descriptor->time.taints, descriptor->time.lateness_ns};
+    if (port->derived)
+        return shape;
+    /* Its node may have had no wall clock when it took a record. */
+    if (!descriptor->time.field[0])
+        shape.taints |= WG_TIME_UNKNOWN | WG_TIME_REPAIRED;
+    if (wg_shape_key(&shape, WG_NAMES(descriptor->ordering.key_field), &shape.key, NULL) != WG_OK)
+        shape.key = (wg_key_t){.opaque = true};
+    return shape;
+}
+
+static const char *unless_empty(const char *text)
+{
+    return text[0] ? text : NULL;
+}
+
+wg_port_spec_t wg_readable_describe(const wg_graph_t *graph, wg_readable_t readable)
+{
+    const wg_graph_port_t *port = wg_graph_port(graph, readable.id);
+    if (!port)
+        return (wg_port_spec_t){0};
+    const wg_descriptor_t *descriptor = port->descriptor;
+    return (wg_port_spec_t){
+        .route = descriptor->identity.route,
+        .node = unless_empty(descriptor->identity.node),
+        .schema = descriptor->schema.type,
+        .time_field = unless_empty(descriptor->time.field),
+        .time_unit_ns = descriptor->time.unit_ns,
+        .clock = wg_descriptor_clock(descriptor),
+        .lateness_ns = descriptor->time.lateness_ns,
+        .key_field = unless_empty(descriptor->ordering.key_field),
+        .taints = descriptor->time.taints,
+        .retain_bytes = descriptor->retention.retained ? descriptor->retention.max_bytes : 0};
+}
+
+wg_port_spec_t wg_writable_describe(const wg_graph_t *graph, wg_writable_t writable)
+{
+    return wg_readable_describe(graph, (wg_readable_t){writable.id});
+}
+
+static wg_stream_t add_link(wg_graph_t *graph, wg_stream_link_t link)
+{
+    WG_PUSH(graph->links, link);
+    return (wg_stream_t){(uint32_t)graph->links.count};
+}
+
+wg_stream_t wg_readable_merge(wg_graph_t *graph, const wg_readable_t *readables, size_t count)
+{
+    if (!count)
+        return (wg_stream_t){0};
+    size_t size = count * sizeof *readables;
+    wg_readable_t *inputs = memcpy(wg_arena_alloc(&graph->arena, size), readables, size);
+    return add_link(graph, (wg_stream_link_t){.inputs = inputs, .input_count = count});
+}
+
+wg_stream_t wg_readable_open(wg_graph_t *graph, wg_readable_t readable)
+{
+    return wg_readable_merge(graph, &readable, 1);
+}
+
+wg_stream_t wg_readable_meta(wg_graph_t *graph, wg_readable_t readable)
+{
+    wg_stream_t stream = wg_readable_open(graph, readable);
+    graph->links.items[stream.id - 1].closed = true;
+    return stream;
+}
+
+wg_stream_t wg_stream_apply(wg_graph_t *graph, wg_stream_t stream, const wg_operator_t *op,
+                            const void *spec)
+{
+    if (!stream.id || stream.id > graph->links.count || !op)
+        return (wg_stream_t){0};
+    const void *copy = op->abi == WG_OPERATOR_ABI ? wg_spec_copy(graph, op, spec) : NULL;
+    return add_link(graph, (wg_stream_link_t){stream, op, copy});
+}

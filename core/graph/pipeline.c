@@ -1,0 +1,349 @@
+/* From batches to records and back. */
+#include "core/graph/stage.h"
+#include "core/operators/internal.h"
+
+static void start_stage(wg_pipeline_t *pipeline, size_t index, bool durable)
+{
+    const wg_flow_t *flow = pipeline->flow;
+    const wg_step_t *step = flow->steps.items[index];
+    const wg_setup_t *setup = &step->setup;
+    wg_running_stage_t *stage = &pipeline->stages[index];
+    *stage = (wg_running_stage_t){
+        .stage = {setup->config, wg_alloc(setup->state_bytes + 1)},
+        .step = step,
+        .pipeline = pipeline,
+        .process = step->op->process,
+        .plain = setup->order == WG_AS_THEY_COME && setup->timing.basis == WG_EVENT_TIME,
+        .next = index + 1 < flow->steps.count ? stage + 1 : NULL,
+        .cells = {.budget_bytes = setup->budget_bytes, .tracked = durable},
+        .watermark_ns = WG_NO_TIME,
+        .record_watermark_ns = WG_NO_TIME,
+        .alarm_ns = WG_NEVER};
+    size_t fields =
+        WG_MAX(setup->input ? setup->input->count : 0, setup->side ? setup->side->count : 0);
+    stage->unpacked.values = wg_alloc((2 * fields + 1) * sizeof(wg_value_t));
+    stage->released.values = stage->unpacked.values + fields;
+    if (step->side_input)
+        pipeline->inlets[step->side_input].entry = stage;
+    pipeline->decodes = pipeline->decodes || !step->metadata_only;
+    if (step->op->start)
+        step->op->start(&stage->stage);
+}
+
+wg_pipeline_t *wg_pipeline_create(const wg_flow_t *flow, bool durable, int64_t now_ns)
+{
+    wg_pipeline_t *pipeline = WG_NEW(wg_pipeline_t);
+    pipeline->flow = flow;
+    pipeline->now_ns = now_ns;
+    pipeline->utc_ns = WG_NO_TIME;
+    pipeline->stages = wg_alloc((flow->steps.count + 1) * sizeof *pipeline->stages);
+    pipeline->inlets = wg_alloc(flow->inputs.count * sizeof *pipeline->inlets);
+    pipeline->outlets = wg_alloc(flow->outputs.count * sizeof *pipeline->outlets);
+    pipeline->decodes = flow->outputs.items[0].key.count > 0;
+    for (size_t i = 0; i < flow->inputs.count; i++)
+        pipeline->inlets[i] = (wg_inlet_t){flow->steps.count ? pipeline->stages : NULL,
+                                           .promised_ns = WG_NO_TIME, .heard_ns = now_ns};
+    for (size_t i = 0; i < flow->steps.count; i++)
+        start_stage(pipeline, i, durable);
+    wg_pipeline_lay_lanes(pipeline);
+    return pipeline;
+}
+
+void wg_pipeline_destroy(wg_pipeline_t *pipeline)
+{
+    if (!pipeline)
+        return;
+    for (size_t i = 0; i < pipeline->flow->steps.count; i++) {
+        wg_running_stage_t *stage = &pipeline->stages[i];
+        if (stage->step->op->stop)
+            stage->step->op->stop(&stage->stage);
+        wg_cells_clear(&stage->cells);
+        wg_buffer_free(&stage->key);
+        wg_buffer_free(&stage->packed);
+        free(stage->unpacked.values);
+        free(stage->lanes);
+        free(stage->stage.state);
+    }
+    for (size_t i = 0; i < pipeline->flow->outputs.count; i++) {
+        wg_builder_free(&pipeline->outlets[i].builder);
+        wg_queue_clear(&pipeline->outlets[i].ready);
+    }
+    wg_buffer_free(&pipeline->encoded);
+    wg_buffer_free(&pipeline->key_text);
+    free(pipeline->roots);
+    free(pipeline->outlets);
+    free(pipeline->inlets);
+    free(pipeline->stages);
+    free(pipeline);
+}
+
+void wg_pipeline_clock(wg_pipeline_t *pipeline, int64_t now_ns, int64_t utc_ns)
+{
+    pipeline->now_ns = now_ns;
+    pipeline->utc_ns = utc_ns;
+}
+
+static void cut(wg_outlet_t *outlet)
+{
+    if (outlet->builder.count)
+        wg_queue_push(&outlet->ready, wg_builder_finish(&outlet->builder));
+}
+
+static void format_key(wg_type_t type, wg_value_t value, wg_buffer_t *out)
+{
+    /* Whole numbers are the usual key, and printf would cost more than the rest of a record. */
+    if (!wg_type_is_number(type) || wg_type_is_float(type) || value.i < 0) {
+        wg_value_format(type, value, out);
+        return;
+    }
+    char digits[20], *first = digits + sizeof digits;
+    do {
+        *--first = (char)('0' + value.u % 10);
+    } while (value.u /= 10);
+    wg_buffer_append(out, first, (size_t)(digits + sizeof digits - first));
+}
+
+wg_record_t wg_outlet_record(wg_pipeline_t *pipeline, const wg_schema_t *schema,
+                             const wg_key_t *key, const wg_item_t *item)
+{
+    wg_record_t record = {item->payload,   key->opaque ? item->key : (wg_bytes_t){0},
+                          item->extra,     item->time_ns,
+                          item->device_ns, item->taints};
+    if (!item->encoded && schema) {
+        pipeline->encoded.size = 0;
+        wg_schema_encode(schema, item->values, &pipeline->encoded);
+        record.payload = wg_buffer_bytes(&pipeline->encoded);
+    }
+    pipeline->key_text.size = 0;
+    for (size_t i = 0; i < key->count; i++) {
+        if (i)
+            wg_buffer_byte(&pipeline->key_text, ',');
+        format_key(key->fields[i].type, item->values[key->indexes[i]], &pipeline->key_text);
+        record.key = wg_buffer_bytes(&pipeline->key_text);
+    }
+    return record;
+}
+
+static void add_lineage(wg_builder_t *builder, const wg_ancestry_t *ancestry)
+{
+    const struct wg_range *first = ancestry->ranges;
+    for (const struct wg_range *range = first; range < first + ancestry->count; range++)
+        wg_builder_parents(builder, (wg_parents_t){{range->route, {range->epoch, range->first}},
+                                                   range->end - range->first});
+    if (ancestry->root_route != first->route || ancestry->root_epoch != first->epoch ||
+        ancestry->root_offset != first->first)
+        wg_builder_parents(
+            builder,
+            (wg_parents_t){
+                {ancestry->root_route, {ancestry->root_epoch, ancestry->root_offset}}, 1, true});
+}
+
+void wg_outlet_add(wg_pipeline_t *pipeline, size_t output, const wg_item_t *item)
+{
+    const wg_flow_output_t *plan = &pipeline->flow->outputs.items[output];
+    wg_record_t record =
+        wg_outlet_record(pipeline, plan->descriptor->schema.type, &plan->key, item);
+    if (record.payload.size > WG_RECORD_MAX_BYTES || record.key.size > WG_KEY_MAX_BYTES ||
+        record.extra.size > WG_EXTRA_MAX_BYTES) {
+        pipeline->lost[WG_GAP_OVERFLOW]++;
+        return;
+    }
+    wg_outlet_t *outlet = &pipeline->outlets[output];
+    wg_builder_add(&outlet->builder, &record);
+    if (item->ancestry && item->ancestry->count)
+        add_lineage(&outlet->builder, item->ancestry);
+    if (wg_builder_full(&outlet->builder))
+        cut(outlet);
+}
+
+static void add_gap(wg_outlet_t *outlet, wg_gap_t gap)
+{
+    cut(outlet);
+    wg_queue_push(&outlet->ready, wg_batch_create_gap((wg_cursor_t){0}, 1, gap));
+}
+
+static void pass_gap(wg_pipeline_t *pipeline, const wg_inlet_t *inlet, const wg_batch_t *batch)
+{
+    for (wg_running_stage_t *stage = inlet->entry; stage; stage = stage->next) {
+        if (stage->step->op->gap) {
+            stage->step->op->gap(&stage->stage);
+            stage->woken = true;
+        }
+    }
+    add_gap(&pipeline->outlets[0], (wg_gap_t){WG_GAP_UPSTREAM, batch->gap.missing});
+}
+
+/* The root of each record of a derived batch; NULL if the batch is not derived. */
+static const wg_address_t *find_roots(wg_pipeline_t *pipeline, wg_records_t *records)
+{
+    if (!records->lineage.size || !records->count)
+        return NULL;
+    if (pipeline->roots_capacity < records->count) {
+        pipeline->roots_capacity = 2 * records->count;
+        pipeline->roots =
+            wg_resize(pipeline->roots, pipeline->roots_capacity * sizeof *pipeline->roots);
+    }
+    wg_address_t *roots = memset(pipeline->roots, 0, records->count * sizeof *roots);
+    for (wg_lineage_t entry; wg_records_next_lineage(records, &entry);) {
+        for (uint64_t child = entry.child; child < entry.child + entry.children; child++) {
+            wg_parents_t parents;
+            if ((entry.parents.root || !roots[child].route_id) &&
+                wg_lineage_of(&entry, child, &parents))
+                roots[child] = parents.first;
+        }
+    }
+    return roots;
+}
+
+static bool decode(const wg_flow_t *flow, const wg_flow_input_t *input, wg_item_t *item,
+                   wg_value_t *values)
+{
+    if (!input->older_fields)
+        return wg_schema_decode(input->descriptor->schema.type, item->payload, values);
+    wg_value_t older[WG_FIELDS_MAX];
+    if (!wg_schema_decode(input->descriptor->schema.type, item->payload, older))
+        return false;
+    for (size_t i = 0; i < flow->schema->count; i++)
+        values[i] = input->older_fields[i] < 0 ? (wg_value_t){0} : older[input->older_fields[i]];
+    return true;
+}
+
+static void push_records(wg_pipeline_t *pipeline, size_t index, const wg_batch_t *batch)
+{
+    const wg_flow_t *flow = pipeline->flow;
+    const wg_flow_input_t *input = &flow->inputs.items[index];
+    const wg_inlet_t *inlet = &pipeline->inlets[index];
+    bool side = index >= flow->merged_count, closed = flow->closed && !side;
+    bool decodes =
+        input->descriptor->schema.type && !closed && (pipeline->decodes || input->older_fields);
+    /* A record that an earlier stage filters out still shows how far its input has come. */
+    bool announces = inlet->timed && inlet->timed != inlet->entry;
+
+    wg_value_t values[WG_FIELDS_MAX];
+    wg_ancestry_t ancestry = {1, .ranges = {{input->route_id, batch->at.epoch}}};
+    wg_item_t item = {.values = decodes ? values : NULL,
+                      .encoded = !input->older_fields,
+                      .side = side,
+                      .input = side ? 0 : (uint32_t)index,
+                      .ingest_ns = wg_batch_utc(batch),
+                      .producer = wg_text(batch->origin.producer),
+                      .node = wg_text(batch->origin.emitter),
+                      .ancestry = &ancestry};
+    wg_records_t records;
+    wg_records_open(&records, batch);
+    const wg_address_t *roots = find_roots(pipeline, &records);
+    for (wg_record_t record; wg_records_next(&records, &record);) {
+        uint64_t at = records.index - 1;
+        item.payload = closed ? (wg_bytes_t){0} : record.payload;
+        if (decodes && !decode(flow, input, &item, values)) {
+            pipeline->malformed++;
+            pipeline->lost[WG_GAP_DAMAGED]++;
+            continue;
+        }
+        item.time_ns = record.logical_ns;
+        item.taints = record.taints;
+        if (item.time_ns == WG_NO_TIME) {
+            item.time_ns = wg_record_time(batch, &record);
+            item.taints |= item.ingest_ns == WG_NO_TIME ? WG_TIME_UNKNOWN : 0;
+        }
+        item.time_ns = wg_time_bound(item.time_ns);
+        item.device_ns = record.device_ns;
+        item.key = record.key;
+        item.extra = record.extra;
+        item.sequence = batch->sequence + at;
+
+        ancestry.ranges[0].first = batch->at.offset + at;
+        ancestry.ranges[0].end = batch->at.offset + at + 1;
+        bool derived = roots && roots[at].route_id;
+        ancestry.root_route = derived ? roots[at].route_id : input->route_id;
+        ancestry.root_epoch = derived ? roots[at].at.epoch : batch->at.epoch;
+        ancestry.root_offset = derived ? roots[at].at.offset : batch->at.offset + at;
+
+        if (announces)
+            wg_stage_observe(inlet->timed, inlet->lane, item.time_ns);
+        wg_stage_deliver(pipeline, inlet->entry, &item);
+    }
+}
+
+void wg_pipeline_push(wg_pipeline_t *pipeline, size_t input, const wg_batch_t *batch)
+{
+    pipeline->inlets[input].heard_ns = pipeline->now_ns;
+    if (batch->gap.cause)
+        pass_gap(pipeline, &pipeline->inlets[input], batch);
+    else
+        push_records(pipeline, input, batch);
+}
+
+wg_batch_t *wg_pipeline_take(wg_pipeline_t *pipeline, size_t output)
+{
+    wg_outlet_t *outlet = &pipeline->outlets[output];
+    cut(outlet);
+    /* Losses are summed up, lest a stream of them should cut every batch short. */
+    for (size_t cause = 0; !output && cause < WG_GAP_CAUSES; cause++) {
+        if (pipeline->lost[cause])
+            add_gap(outlet, (wg_gap_t){(wg_gap_cause_t)cause, pipeline->lost[cause]});
+        pipeline->lost[cause] = 0;
+    }
+    return wg_queue_pop(&outlet->ready);
+}
+
+size_t wg_pipeline_backlog(const wg_pipeline_t *pipeline)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < pipeline->flow->outputs.count; i++)
+        bytes += pipeline->outlets[i].ready.bytes + pipeline->outlets[i].builder.payload_bytes;
+    return bytes;
+}
+
+wg_step_facts_t wg_pipeline_facts(const wg_pipeline_t *pipeline, size_t step)
+{
+    const wg_running_stage_t *stage = &pipeline->stages[step];
+    wg_step_facts_t facts = stage->facts;
+    facts.cells = stage->cells.keyed_count;
+    facts.held = stage->cells.held_count;
+    facts.state_bytes = stage->cells.used_bytes;
+    facts.watermark_ns = stage->watermark_ns;
+    for (size_t i = 0; i < stage->lane_count; i++)
+        facts.idle_inputs += stage->lanes[i].idle;
+    return facts;
+}
+
+void wg_pipeline_report(wg_pipeline_t *pipeline, size_t step, wg_figure_t *visit, void *context)
+{
+    wg_running_stage_t *stage = &pipeline->stages[step];
+    stage->figure = visit;
+    stage->figure_context = context;
+    if (stage->step->op->report)
+        stage->step->op->report(&stage->stage);
+    stage->figure = NULL;
+}
+
+uint64_t wg_pipeline_malformed(const wg_pipeline_t *pipeline)
+{
+    return pipeline->malformed;
+}
+
+void wg_pipeline_rows(wg_pipeline_t *pipeline, bool (*visit)(void *context, const wg_record_t *row),
+                      void *context)
+{
+    const wg_flow_t *flow = pipeline->flow;
+    const wg_schema_t *schema = wg_flow_route(flow)->schema.type;
+    const wg_step_t *last = flow->steps.count ? flow->steps.items[flow->steps.count - 1] : NULL;
+    for (size_t i = 0; i < flow->steps.count; i++) {
+        wg_stage_t *stage = &pipeline->stages[i].stage;
+        if (flow->steps.items[i]->op != &wg_op_materialize)
+            continue;
+        for (const wg_cell_t *cell = NULL; (cell = wg_cell_next(stage, cell));) {
+            wg_item_t row = *wg_cell_item(stage, cell);
+            wg_value_t values[WG_FIELDS_MAX];
+            if (last->op == &wg_op_conform) {
+                wg_row_evaluate(last->setup.config, &row, NULL, values);
+                row = wg_item_with(&row, values);
+            }
+            wg_record_t record =
+                wg_outlet_record(pipeline, schema, &flow->outputs.items[0].key, &row);
+            if (!visit(context, &record))
+                return;
+        }
+    }
+}
