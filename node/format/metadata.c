@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "core/model/extra.h"
+#include "node/format/escape.h"
+
 wg_id_text_t wg_id_text(wg_address_t address)
 {
     wg_id_text_t id;
@@ -18,6 +21,61 @@ bool wg_id_parse(const char *text, wg_address_t *address)
     address->at.epoch = *end ? strtoull(end + 1, &end, 16) : 0;
     address->at.offset = *end ? strtoull(end + 1, &end, 10) : 0;
     return strcmp(wg_id_text(*address).text, text) == 0;
+}
+
+bool wg_id_from_bytes(wg_bytes_t bytes, wg_address_t *address)
+{
+    if (bytes.size != 24)
+        return false;
+    *address = (wg_address_t){wg_le_load(bytes.data, 8),
+                              {wg_le_load(bytes.data + 8, 8), wg_le_load(bytes.data + 16, 8)}};
+    return true;
+}
+
+/* Printable text stands for itself; other bytes are a record's id or else hexadecimal. */
+void wg_name_format(wg_bytes_t name, wg_buffer_t *out)
+{
+    size_t start = out->size;
+    wg_escape_terminal(name, out);
+    if (out->size - start == name.size)
+        return;
+    out->size = start;
+    wg_address_t address;
+    if (wg_id_from_bytes(name, &address)) {
+        wg_buffer_printf(out, "%s", wg_id_text(address).text);
+        return;
+    }
+    for (size_t i = 0; i < name.size; i++)
+        wg_buffer_printf(out, "%02x", name.data[i]);
+}
+
+static void set_extras(json_t *object, wg_bytes_t extra)
+{
+    static const struct {
+        const char *key;
+        wg_extra_field_t field;
+    } names[] = {{"trace_id", WG_EXTRA_TRACE},
+                 {"causality_id", WG_EXTRA_CAUSALITY},
+                 {"correlation_id", WG_EXTRA_CORRELATION},
+                 {"qos_class", WG_EXTRA_QOS_CLASS},
+                 {"security_label", WG_EXTRA_SECURITY_LABEL},
+                 {"idempotency_key", WG_EXTRA_IDEMPOTENCY_KEY}},
+      numbers[] = {{"link_sequence", WG_EXTRA_LINK_SEQUENCE},
+                   {"control_epoch", WG_EXTRA_CONTROL_EPOCH},
+                   {"version", WG_EXTRA_VERSION},
+                   {"priority", WG_EXTRA_PRIORITY}};
+    wg_buffer_t text = {0};
+    for (size_t i = 0; i < WG_COUNT(names); i++, text.size = 0) {
+        wg_name_format(wg_extra_bytes(extra, names[i].field), &text);
+        if (text.size)
+            wg_json_set_text(object, names[i].key, wg_buffer_text(&text));
+    }
+    wg_buffer_free(&text);
+    for (size_t i = 0; i < WG_COUNT(numbers); i++) {
+        uint64_t number;
+        if (wg_extra_number(extra, numbers[i].field, &number))
+            wg_json_set_count(object, numbers[i].key, number);
+    }
 }
 
 static wg_address_t set_head(json_t *object, const wg_descriptor_t *descriptor,
@@ -53,6 +111,9 @@ void wg_metadata_set(json_t *object, const wg_descriptor_t *descriptor, const wg
         json_object_set_new(object, "key", wg_json_string(record->key));
     wg_json_set_text(object, "trace_id",
                      wg_id_text(wg_record_root(batch, address.route_id, index)).text);
+    json_object_set(object, "causality_id", json_object_get(object, "trace_id"));
+    if (record->extra.size)
+        set_extras(object, record->extra);
     wg_json_set_taints(object, "taints", record->taints);
     wg_json_set_count(object, "size", record->payload.size);
 }

@@ -75,7 +75,8 @@ static size_t column_width(const wg_column_t *column, const json_t *rows)
         scratch.size = 0;
         size_t cell = format_cell(column, row, &scratch);
         width = WG_MAX(width, cell);
-        used |= json_object_get(row, column->key) != NULL;
+        used |= strcmp(wg_buffer_text(&scratch), "-") != 0 ||
+                json_is_null(json_object_get(row, column->key));
     }
     wg_buffer_free(&scratch);
     return used ? width : 0;

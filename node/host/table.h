@@ -17,7 +17,7 @@ typedef struct {
     wg_cell_t cell;
 } wg_column_t;
 
-/* `rows` is an array and `columns` end with {0}. A column that no row has is left out. JSON Lines
+/* `rows` is an array and `columns` end with {0}. A column that no row fills is left out. JSON Lines
  * have every key of a row, in a column or not. */
 void wg_table_print(const wg_arguments_t *arguments, const wg_column_t *columns,
                     const json_t *rows);

@@ -1,0 +1,102 @@
+/* Takes queries that come as calls, and reads the keys that hide a route from them. */
+#include "mesh/calls.h"
+#include "node/config/deployment.h"
+#include "node/query/job.h"
+#include "node/query/messages.h"
+
+typedef struct {
+    wg_node_t *node;
+    wg_list_t queries;
+} service_t;
+
+extern const wg_service_t wg_query_service;
+
+wg_list_t *wg_queries_of(const wg_node_t *node)
+{
+    return &((service_t *)wg_node_service(node, &wg_query_service))->queries;
+}
+
+static void reply(void *context, const wg_error_t *error, json_t *response)
+{
+    if (error) {
+        wg_request_fail(context, error);
+        return;
+    }
+    wg_buffer_t body = {0};
+    wg_response_pack(response, &body);
+    wg_request_reply(context, wg_buffer_bytes(&body));
+    wg_buffer_free(&body);
+}
+
+static void take(service_t *service, wg_request_t *call, bool part)
+{
+    json_t *request = wg_request_unpack(call->body);
+    if (!request) {
+        wg_request_fail(call, &(wg_error_t){WG_INVALID, "that is not a QueryRequest"});
+        return;
+    }
+    wg_query_start(service->node, &(wg_query_spec_t){.caller = &call->caller,
+                                                     .request = request,
+                                                     .typed = true,
+                                                     .part = part,
+                                                     .answered = reply,
+                                                     .context = call});
+    json_decref(request);
+}
+
+static void take_query(void *context, wg_request_t *call)
+{
+    take(context, call, false);
+}
+
+static void take_part(void *context, wg_request_t *call)
+{
+    take(context, call, true);
+}
+
+static wg_status_t read_switches(wg_yaml_t *route, wg_descriptor_t *descriptor, wg_error_t *error)
+{
+    wg_yaml_t *visible = NULL, *debug = NULL;
+    WG_TRY(wg_yaml_map(route, "visible", &visible, error));
+    WG_TRY(wg_yaml_bool(visible, "query", &descriptor->visibility.query, error));
+    WG_TRY(wg_yaml_bool(visible, "debug", &descriptor->visibility.debug, error));
+    WG_TRY(wg_yaml_map(route, "debug", &debug, error));
+    WG_TRY(wg_yaml_bool(debug, "audit", &descriptor->debug.audit, error));
+    WG_TRY(wg_yaml_bool(debug, "trace", &descriptor->debug.trace, error));
+    WG_TRY(wg_yaml_bool(debug, "metrics", &descriptor->debug.metrics, error));
+    WG_TRY(wg_yaml_bool(debug, "peek", &descriptor->debug.peek, error));
+    return wg_yaml_bool(debug, "explain", &descriptor->debug.explain, error);
+}
+
+static wg_status_t check(wg_deployment_t *deployment, void *config, wg_error_t *error)
+{
+    (void)config;
+    for (size_t i = 0; i < deployment->routes.count; i++) {
+        wg_planned_route_t *route = deployment->routes.items[i];
+        if (route->listed)
+            WG_TRY(read_switches(route->yaml, route->descriptor, error));
+    }
+    return WG_OK;
+}
+
+static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_error_t *error)
+{
+    (void)config, (void)error;
+    service_t *service = *state = WG_NEW(service_t);
+    service->node = node;
+    wg_mesh_serve(node->mesh, &(wg_handler_t){"query", take_query, service, .for_clients = true});
+    wg_mesh_serve(node->mesh, &(wg_handler_t){"query.part", take_part, service});
+    return WG_OK;
+}
+
+static void stop(void *state)
+{
+    service_t *service = state;
+    wg_queries_abort(&service->queries);
+    wg_mesh_withdraw(service->node->mesh, "query");
+    wg_mesh_withdraw(service->node->mesh, "query.part");
+    free(service);
+}
+
+const wg_service_t wg_query_service = {
+    .name = "query", .order = 900, .check = check, .start = start, .stop = stop};
