@@ -130,7 +130,7 @@ void wg_gap_describe(const wg_batch_t *gap, wg_buffer_t *out)
 {
     if (gap->gap.missing)
         wg_buffer_printf(out, "%" PRIu64 " record%s missing", gap->gap.missing,
-                         gap->gap.missing == 1 ? " is" : "s are");
+                         gap->gap.missing == 1 ? "" : "s");
     else
         wg_buffer_printf(out, "records may be missing");
     wg_buffer_printf(out, " at offset %" PRIu64 ": %s (%s)", gap->at.offset,

@@ -22,5 +22,5 @@ void wg_metadata_set(json_t *object, const wg_descriptor_t *descriptor, const wg
                      uint64_t index, const wg_record_t *record);
 /* The same for a gap record. */
 void wg_metadata_set_gap(json_t *object, const wg_descriptor_t *descriptor, const wg_batch_t *gap);
-/* Such as "12 records are missing at offset 40: they were past the route's retention (evicted)". */
+/* Such as "12 records missing at offset 40: they were past the route's retention (evicted)". */
 void wg_gap_describe(const wg_batch_t *gap, wg_buffer_t *out);
