@@ -4,8 +4,6 @@
 #include "node/raft/replica.h"
 #include "proto/message.h"
 
-typedef WG_VECTOR(wg_raft_group_t) groups_t;
-
 typedef struct {
     wg_replicas_t replicas; /* First, as replica.h promises. */
     wg_mesh_t *mesh;
@@ -20,8 +18,7 @@ static wg_status_t read_members(wg_deployment_t *deployment, wg_yaml_t *yaml,
     if (!members->count || members->count > WG_RAFT_MEMBERS_MAX)
         return wg_yaml_fail(members, error, "a Raft group has 1 to %d members",
                             WG_RAFT_MEMBERS_MAX);
-    WG_YAML_EACH(item, members)
-    {
+    WG_YAML_EACH (item, members) {
         char *name = group->members[group->member_count];
         WG_TRY(wg_deployment_read_node(deployment, item, NULL, name, error));
         for (size_t i = 0; i < group->member_count; i++) {
@@ -95,11 +92,10 @@ static wg_status_t imply_routes(wg_deployment_t *deployment, wg_yaml_t *yaml,
 
 static wg_status_t declare(wg_deployment_t *deployment, void **config, wg_error_t *error)
 {
-    groups_t *groups = *config = WG_NEW(groups_t);
+    wg_raft_groups_t *groups = *config = WG_NEW(wg_raft_groups_t);
     wg_yaml_t *section = NULL;
     WG_TRY(wg_yaml_map(deployment->yaml, "raft", &section, error));
-    WG_YAML_EACH(yaml, section)
-    {
+    WG_YAML_EACH (yaml, section) {
         wg_raft_group_t group;
         WG_TRY(read_group(deployment, yaml, &group, error));
         WG_TRY(imply_routes(deployment, yaml, &group, error));
@@ -110,7 +106,7 @@ static wg_status_t declare(wg_deployment_t *deployment, void **config, wg_error_
 
 static void release(void *config)
 {
-    free(((groups_t *)config)->items);
+    free(((wg_raft_groups_t *)config)->items);
     free(config);
 }
 
@@ -185,7 +181,7 @@ static bool same_members(const wg_raft_group_t *a, const wg_raft_group_t *b)
 
 static wg_status_t prepare(void *state, const void *config, wg_error_t *error)
 {
-    const groups_t *groups = config;
+    const wg_raft_groups_t *groups = config;
     for (size_t i = 0; i < groups->count; i++) {
         const wg_replica_t *replica = find(state, groups->items[i].name);
         if (replica && !same_members(&replica->group, &groups->items[i]))
@@ -199,7 +195,7 @@ static wg_status_t prepare(void *state, const void *config, wg_error_t *error)
 static void reload(void *context, const void *config)
 {
     state_t *state = context;
-    const groups_t *groups = config;
+    const wg_raft_groups_t *groups = config;
     wg_replicas_t kept = {0};
     for (size_t i = 0; i < groups->count; i++) {
         wg_replica_t *replica = find(state, groups->items[i].name);
@@ -241,7 +237,7 @@ static wg_status_t pin_members(wg_store_t *store, const wg_raft_group_t *group, 
 
 static wg_status_t start(wg_node_t *node, const void *config, void **out, wg_error_t *error)
 {
-    const groups_t *groups = config;
+    const wg_raft_groups_t *groups = config;
     for (size_t i = 0; i < groups->count; i++)
         WG_TRY(pin_members(node->store, &groups->items[i], error));
     state_t *state = *out = WG_NEW(state_t);
@@ -254,7 +250,7 @@ static wg_status_t start(wg_node_t *node, const void *config, void **out, wg_err
 static void stop(void *context)
 {
     state_t *state = context;
-    reload(state, &(groups_t){0});
+    reload(state, &(wg_raft_groups_t){0});
     wg_mesh_withdraw(state->mesh, WG_RAFT_SERVICE);
     free(state);
 }

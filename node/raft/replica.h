@@ -34,7 +34,9 @@ struct wg_replica {
 
 typedef WG_VECTOR(wg_replica_t *) wg_replicas_t;
 
-/* Its state is a wg_replicas_t. */
+typedef WG_VECTOR(wg_raft_group_t) wg_raft_groups_t;
+
+/* Its config is a wg_raft_groups_t, and its state a wg_replicas_t in the same order. */
 extern const wg_service_t wg_raft_service;
 
 wg_route_t wg_raft_message_route(const wg_raft_group_t *group, size_t from, size_t to);
