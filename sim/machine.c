@@ -72,7 +72,8 @@ static void on_log(void *context, wg_log_level_t level, const char *message)
     wg_machine_t *machine = context;
     wg_world_t *world = machine->world;
     /* A fleet's chatter would push everything else off the timeline. */
-    if (level >= WG_LOG_WARNING || world->machine_count <= 32 || machine->index == 0)
+    bool followed = world->machine_count <= 32 || machine->index == 0;
+    if (level >= (followed ? WG_LOG_INFO : WG_LOG_WARNING))
         wg_world_note(world, machine->place.name, "%s", message);
 }
 

@@ -61,5 +61,5 @@ void wg_simulate(const wg_scenario_t *scenario, uint64_t seed, const wg_faults_t
 void wg_shrink(const wg_scenario_t *scenario, uint64_t seed, const wg_faults_t *faults, bool *keep,
                const char *checker, size_t max_runs);
 /* Appends a self-contained HTML page of a detailed outcome. */
-void wg_report(const wg_scenario_t *scenario, uint64_t seed, const wg_outcome_t *outcome,
-               wg_buffer_t *out);
+void wg_outcome_page(const wg_scenario_t *scenario, uint64_t seed, const wg_outcome_t *outcome,
+                     wg_buffer_t *out);

@@ -220,8 +220,8 @@ static void put_summary(const page_t *page, uint64_t seed)
     wg_buffer_printf(out, "</dl>");
 }
 
-void wg_report(const wg_scenario_t *scenario, uint64_t seed, const wg_outcome_t *outcome,
-               wg_buffer_t *out)
+void wg_outcome_page(const wg_scenario_t *scenario, uint64_t seed, const wg_outcome_t *outcome,
+                     wg_buffer_t *out)
 {
     page_t page = {scenario, outcome, out, WG_MIN(scenario->nodes.count, (size_t)NODES_DRAWN)};
     wg_buffer_printf(out,

@@ -158,6 +158,10 @@ void wg_workload_halting(wg_workload_t *workload, wg_machine_t *machine)
 static void take_batches(void *context)
 {
     wg_sink_t *sink = context;
+    const wg_read_state_t *state = wg_subscription_state(sink->subscription);
+    if (state->descriptor && !sink->opened)
+        wg_delivery_open(sink, state->cursor);
+    sink->opened = state->descriptor;
     for (wg_batch_t *batch;
          !wg_task_pending(&sink->resume) && (batch = wg_subscription_next(sink->subscription));) {
         wg_delivery_check(sink, batch);
@@ -166,7 +170,6 @@ static void take_batches(void *context)
         if (sink->plan->every_ns && world->loop.now_ns < world->scenario->duration_ns)
             wg_task_after(&sink->resume, sink->plan->every_ns);
     }
-    const wg_read_state_t *state = wg_subscription_state(sink->subscription);
     sink->finished = state->finished;
     if (state->finished && (state->error.status || !sink->audit))
         wg_world_fail(sink->workload->world, "delivery", "a subscription to %s ended: %s",

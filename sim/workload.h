@@ -40,7 +40,7 @@ typedef struct {
     wg_map_t producers;                 /* Incarnation to a wg_lane_state_t, for derived records. */
     uint64_t gaps, skipped;
     uint64_t excused; /* Records that its gap records account for; UINT64_MAX if one cannot say. */
-    bool finished;
+    bool opened, finished;
 } wg_sink_t;
 
 struct wg_workload {

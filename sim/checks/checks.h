@@ -4,6 +4,7 @@
 #include "sim/workload.h"
 
 /* delivery.c: every record arrives once and in order, or a gap record says why not. */
+void wg_delivery_open(wg_sink_t *sink, wg_cursor_t start);
 void wg_delivery_check(wg_sink_t *sink, const wg_batch_t *batch);
 /* Acknowledged records that the subscriber has yet to reach. */
 uint64_t wg_delivery_lag(const wg_sink_t *sink);

@@ -83,6 +83,20 @@ static void take_gap(wg_sink_t *sink, const wg_batch_t *gap)
     ++*wg_figure(world->outcome, name);
 }
 
+/* A reader from the start begins at the oldest record that is left, and is told of no gap. */
+void wg_delivery_open(wg_sink_t *sink, wg_cursor_t start)
+{
+    const bool *befell = sink->workload->world->befell;
+    if (!sink->plan->descriptor->retention.retained)
+        return;
+    if (start.offset)
+        take_gap(sink, &(wg_batch_t){.gap = {WG_GAP_EVICTED, sink->audit ? 0 : start.offset}});
+    if (befell[WG_FAULT_WIPE] || befell[WG_FAULT_FLIP]) {
+        sink->gaps++;
+        sink->excused = UINT64_MAX;
+    }
+}
+
 /* `number` counts within the lane. */
 static void advance(wg_sink_t *sink, wg_lane_state_t *lane, uint64_t number, uint64_t sequence)
 {

@@ -168,7 +168,7 @@ static wg_status_t write_report(const char *path, const wg_scenario_t *scenario,
                                 const wg_outcome_t *outcome, wg_error_t *error)
 {
     wg_buffer_t page = {0};
-    wg_report(scenario, seed, outcome, &page);
+    wg_outcome_page(scenario, seed, outcome, &page);
     FILE *file = fopen(path, "w");
     bool written = file && fwrite(page.data, 1, page.size, file) == page.size;
     if (file && fclose(file) != 0)
