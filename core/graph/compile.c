@@ -249,9 +249,10 @@ static wg_status_t add_step(compiler_t *compiler, const wg_operator_t *op, const
 static wg_status_t check_sink(const wg_graph_port_t *port, const char *node, wg_error_t *error)
 {
     const wg_descriptor_t *descriptor = port->descriptor;
-    if (port->derived)
+    if (port->derived || port->claimed)
         return wg_fail(error, WG_CONFLICT, "%s already has a source", name_of(descriptor).text);
-    if (port->read)
+    /* A deployment file has boundaries that a cycle may pass, and looks for the others itself. */
+    if (port->read && !port->foreign)
         return wg_fail(error, WG_INVALID,
                        "%s is read before it is derived; a cycle needs a mailbox or a control loop",
                        name_of(descriptor).text);

@@ -34,6 +34,7 @@ typedef struct {
     bool typed;   /* Its schema was declared, even if as raw bytes. */
     bool derived; /* A flow feeds it. */
     bool read;    /* A flow reads it, so it can no longer change. */
+    bool claimed; /* Its deployment file gives it a source. */
     bool foreign; /* It came from `resolve` or wg_graph_adopt. */
     wg_key_t key; /* If derived. */
 } wg_graph_port_t;

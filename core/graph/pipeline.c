@@ -89,20 +89,6 @@ static void cut(wg_outlet_t *outlet)
         wg_queue_push(&outlet->ready, wg_builder_finish(&outlet->builder));
 }
 
-static void format_key(wg_type_t type, wg_value_t value, wg_buffer_t *out)
-{
-    /* Whole numbers are the usual key, and printf would cost more than the rest of a record. */
-    if (!wg_type_is_number(type) || wg_type_is_float(type) || value.i < 0) {
-        wg_value_format(type, value, out);
-        return;
-    }
-    char digits[20], *first = digits + sizeof digits;
-    do {
-        *--first = (char)('0' + value.u % 10);
-    } while (value.u /= 10);
-    wg_buffer_append(out, first, (size_t)(digits + sizeof digits - first));
-}
-
 wg_record_t wg_outlet_record(wg_pipeline_t *pipeline, const wg_schema_t *schema,
                              const wg_key_t *key, const wg_item_t *item)
 {
@@ -118,7 +104,7 @@ wg_record_t wg_outlet_record(wg_pipeline_t *pipeline, const wg_schema_t *schema,
     for (size_t i = 0; i < key->count; i++) {
         if (i)
             wg_buffer_byte(&pipeline->key_text, ',');
-        format_key(key->fields[i].type, item->values[key->indexes[i]], &pipeline->key_text);
+        wg_value_format(key->fields[i].type, item->values[key->indexes[i]], &pipeline->key_text);
         record.key = wg_buffer_bytes(&pipeline->key_text);
     }
     return record;
@@ -302,9 +288,7 @@ wg_step_facts_t wg_pipeline_facts(const wg_pipeline_t *pipeline, size_t step)
     facts.cells = stage->cells.keyed_count;
     facts.held = stage->cells.held_count;
     facts.state_bytes = stage->cells.used_bytes;
-    facts.watermark_ns = stage->watermark_ns;
-    for (size_t i = 0; i < stage->lane_count; i++)
-        facts.idle_inputs += stage->lanes[i].idle;
+    facts.waiting = stage->cells.heap.count > 0;
     return facts;
 }
 

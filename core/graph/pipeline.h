@@ -46,13 +46,23 @@ void wg_pipeline_inherit(wg_pipeline_t *pipeline, wg_pipeline_t *from);
 typedef struct {
     uint64_t records_in, records_out, late, refused;
     uint64_t cells, held, state_bytes;
-    int64_t watermark_ns; /* May be WG_NO_TIME. */
-    size_t idle_inputs;
+    bool waiting; /* Something is due at a later watermark. */
 } wg_step_facts_t;
+
+/* One input of a step that has a watermark. */
+typedef struct {
+    size_t input; /* Of the flow; its first if an earlier step comes between. */
+    int64_t watermark_ns, silence_ns;
+    uint64_t late;
+    bool idle, holding;
+} wg_lane_facts_t;
 
 typedef void wg_figure_t(void *context, const char *name, double value);
 
 wg_step_facts_t wg_pipeline_facts(const wg_pipeline_t *pipeline, size_t step);
+/* False past the last lane. */
+bool wg_pipeline_lane(const wg_pipeline_t *pipeline, size_t step, size_t lane,
+                      wg_lane_facts_t *facts);
 /* Visits the figures of the step's own `report`. */
 void wg_pipeline_report(wg_pipeline_t *pipeline, size_t step, wg_figure_t *visit, void *context);
 /* Records whose payload did not fit their schema. */

@@ -77,6 +77,8 @@ void wg_stage_late(wg_stage_t *stage, const wg_item_t *item)
 {
     wg_running_stage_t *running = wg_running(stage);
     running->facts.late++;
+    if (running->lanes)
+        running->lanes[wg_stage_lane(running, item)].late++;
     uint32_t outlet = running->step->late_outlets[item->side];
     if (!outlet) {
         running->pipeline->lost[WG_GAP_EXPIRED]++;

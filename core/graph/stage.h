@@ -12,6 +12,7 @@ typedef struct {
     int64_t lateness_ns;
     bool exact; /* An earlier stage gives its watermark, so none is guessed from its records. */
     bool idle;
+    uint64_t late;
 } wg_time_lane_t;
 
 /* Where a packed record is taken apart. */
@@ -99,6 +100,11 @@ void wg_stage_admit(wg_running_stage_t *stage, const wg_item_t *item);
 void wg_stage_fire(wg_running_stage_t *stage, int64_t time_ns);
 /* Notes that a lane has had a record of that time. */
 void wg_stage_observe(wg_running_stage_t *stage, size_t lane, int64_t time_ns);
+
+static inline size_t wg_stage_lane(const wg_running_stage_t *stage, const wg_item_t *item)
+{
+    return item->side ? stage->merged_lanes : stage->merged_lanes > 1 ? item->input : 0;
+}
 
 static inline void wg_stage_process(wg_running_stage_t *stage, const wg_item_t *item)
 {

@@ -174,7 +174,7 @@ void wg_stage_admit(wg_running_stage_t *stage, const wg_item_t *item)
         item = &restamped;
         advance(stage, item->time_ns);
     } else {
-        size_t lane = item->side ? stage->merged_lanes : stage->merged_lanes > 1 ? item->input : 0;
+        size_t lane = wg_stage_lane(stage, item);
         wg_stage_observe(stage, lane, item->time_ns);
         watermark_ns = lane_watermark(&stage->lanes[lane]);
     }
@@ -301,4 +301,20 @@ int64_t wg_pipeline_watermark(const wg_pipeline_t *pipeline, size_t output)
     for (size_t i = 0; i < flow->merged_count; i++)
         least_ns = WG_MIN(least_ns, pipeline->inlets[i].promised_ns);
     return least_ns;
+}
+
+bool wg_pipeline_lane(const wg_pipeline_t *pipeline, size_t step, size_t lane,
+                      wg_lane_facts_t *facts)
+{
+    const wg_running_stage_t *stage = &pipeline->stages[step];
+    if (lane >= stage->lane_count || on_clock(stage))
+        return false;
+    const wg_time_lane_t *at = &stage->lanes[lane];
+    *facts = (wg_lane_facts_t){at->first_input,
+                               lane_watermark(at),
+                               silence_of(pipeline, at),
+                               at->late,
+                               at->idle,
+                               !at->idle && lane_watermark(at) == least_watermark(stage, false)};
+    return true;
 }

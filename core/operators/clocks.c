@@ -160,6 +160,7 @@ static wg_status_t validate_stamp(wg_setup_t *setup, const void *spec, wg_error_
         return wg_fail(error, WG_INVALID, "'%s' is not a number", descriptor->time.field);
     setup->config = config;
     setup->retimes = true;
+    setup->may_add = WG_TIME_UNKNOWN;
     setup->output_clock = wg_descriptor_clock(descriptor);
     return WG_OK;
 }
@@ -167,11 +168,12 @@ static wg_status_t validate_stamp(wg_setup_t *setup, const void *spec, wg_error_
 static void stamp(wg_stage_t *stage, const wg_item_t *item)
 {
     const stamp_t *config = stage->config;
-    wg_value_t value = item->values[config->field];
+    int64_t time_ns = wg_value_time(config->type, item->values[config->field], config->unit_ns);
     wg_item_t stamped = *item;
-    if (wg_type_is_float(config->type) || (config->type == WG_TYPE_U64 && value.i < 0) ||
-        __builtin_mul_overflow(value.i, config->unit_ns, &stamped.time_ns))
-        stamped.time_ns = bounded(wg_value_number(config->type, value) * (double)config->unit_ns);
+    if (time_ns == WG_NO_TIME)
+        stamped.taints |= WG_TIME_UNKNOWN;
+    else
+        stamped.time_ns = wg_time_bound(time_ns);
     wg_stage_emit(stage, &stamped);
 }
 

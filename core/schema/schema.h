@@ -25,3 +25,5 @@ WG_NODISCARD wg_status_t wg_value_parse(wg_type_t type, wg_bytes_t text, wg_valu
 void wg_value_format(wg_type_t type, wg_value_t value, wg_buffer_t *out);
 /* Of a numeric or bool type. */
 double wg_value_number(wg_type_t type, wg_value_t value);
+/* A number of units as nanoseconds; WG_NO_TIME if it is no number, or out of range. */
+int64_t wg_value_time(wg_type_t type, wg_value_t value, int64_t unit_ns);

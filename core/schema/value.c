@@ -1,11 +1,11 @@
 /* Types and values as text. */
 #include <errno.h>
 #include <float.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <strings.h>
 
+#include "core/base/loop.h"
 #include "core/schema/schema.h"
 
 enum { NUMBER_TEXT_MAX = 400, QUOTED_MAX = 40 };
@@ -111,6 +111,18 @@ static void format_float(double number, bool narrow, wg_buffer_t *out)
     wg_buffer_append(out, text, strlen(text));
 }
 
+/* Whole numbers are the usual key, and printf would cost more than the rest of a record. */
+static void format_whole(bool negative, uint64_t magnitude, wg_buffer_t *out)
+{
+    char text[21], *first = text + sizeof text;
+    do {
+        *--first = (char)('0' + magnitude % 10);
+    } while (magnitude /= 10);
+    if (negative)
+        *--first = '-';
+    wg_buffer_append(out, first, (size_t)(text + sizeof text - first));
+}
+
 void wg_value_format(wg_type_t type, wg_value_t value, wg_buffer_t *out)
 {
     switch (type) {
@@ -119,11 +131,11 @@ void wg_value_format(wg_type_t type, wg_value_t value, wg_buffer_t *out)
         break;
     case WG_TYPE_I32:
     case WG_TYPE_I64:
-        wg_buffer_printf(out, "%" PRId64, value.i);
+        format_whole(value.i < 0, value.i < 0 ? 0 - value.u : value.u, out);
         break;
     case WG_TYPE_U32:
     case WG_TYPE_U64:
-        wg_buffer_printf(out, "%" PRIu64, value.u);
+        format_whole(false, value.u, out);
         break;
     case WG_TYPE_F32:
     case WG_TYPE_F64:
@@ -139,4 +151,20 @@ double wg_value_number(wg_type_t type, wg_value_t value)
     if (type == WG_TYPE_F32 || type == WG_TYPE_F64)
         return value.f;
     return type == WG_TYPE_I32 || type == WG_TYPE_I64 ? (double)value.i : (double)value.u;
+}
+
+int64_t wg_value_time(wg_type_t type, wg_value_t value, int64_t unit_ns)
+{
+    int64_t ns;
+    if (type == WG_TYPE_I32 || type == WG_TYPE_I64)
+        return __builtin_mul_overflow(value.i, unit_ns, &ns) ? WG_NO_TIME : ns;
+    if (type == WG_TYPE_U32 || type == WG_TYPE_U64)
+        return __builtin_mul_overflow(value.u, unit_ns, &ns) ? WG_NO_TIME : ns;
+    if (type != WG_TYPE_F32 && type != WG_TYPE_F64)
+        return WG_NO_TIME;
+    /* In two parts, because a double cannot hold today's date in nanoseconds. */
+    double whole = floor(value.f);
+    if (!(fabs(value.f * (double)unit_ns) < 9e18))
+        return WG_NO_TIME;
+    return (int64_t)whole * unit_ns + llround((value.f - whole) * (double)unit_ns);
 }

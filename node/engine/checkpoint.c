@@ -1,0 +1,162 @@
+/* What a durable flow keeps in the store, under "engine/", the id of its route and one of:
+ *
+ *   c                      for each input: its identity, epoch and offset
+ *   o ROUTE-ID NUMBER      a batch that waits for its writer
+ *   s STEP-ID SERIAL       a value of the pipeline; see core/graph/snapshot.c */
+#include "core/base/varint.h"
+#include "node/engine/derivation.h"
+#include "proto/batch_codec.h"
+
+enum { PREFIX_SIZE = 15, CURSOR_SIZE = 24 };
+
+typedef struct {
+    wg_derivation_t *derivation;
+    bool loads;
+    WG_VECTOR(wg_buffer_t) unused; /* Keys to delete. */
+} scan_t;
+
+static wg_bytes_t make_key(wg_derivation_t *derivation, const char *kind, wg_bytes_t rest)
+{
+    wg_buffer_t *key = &derivation->key;
+    key->size = 0;
+    wg_buffer_append(key, "engine/", 7);
+    wg_buffer_append(key, &derivation->sinks[0].route_id, 8);
+    wg_buffer_append(key, kind, strlen(kind));
+    wg_buffer_append(key, rest.data, rest.size);
+    return wg_buffer_bytes(key);
+}
+
+/* The number is big-endian, so that a scan gives the batches in order. */
+static wg_bytes_t outbox_key(wg_derivation_t *derivation, const wg_sink_t *sink, uint64_t number)
+{
+    uint64_t rest[] = {sink->route_id, __builtin_bswap64(number)};
+    return make_key(derivation, "o", WG_KEY(rest));
+}
+
+static void write_state(void *context, wg_bytes_t key, const wg_bytes_t *value)
+{
+    wg_derivation_t *derivation = context;
+    if (value)
+        wg_store_put(derivation->node->store, make_key(derivation, "s", key), *value);
+    else
+        wg_store_delete(derivation->node->store, make_key(derivation, "s", key));
+}
+
+static void save_outbox(wg_derivation_t *derivation, wg_sink_t *sink)
+{
+    for (; sink->stored < sink->outbox.count; sink->stored++) {
+        const wg_batch_t *batch = wg_queue_at(&sink->outbox, (size_t)sink->stored);
+        wg_buffer_t value = {0};
+        wg_batch_encode_head(&(wg_batch_context_t){0}, batch, &value);
+        wg_buffer_append(&value, batch->columns.data, batch->columns.size);
+        wg_store_put(derivation->node->store,
+                     outbox_key(derivation, sink, sink->first + sink->stored),
+                     wg_buffer_bytes(&value));
+        wg_buffer_free(&value);
+    }
+}
+
+void wg_checkpoint_save(wg_derivation_t *derivation)
+{
+    const wg_flow_t *flow = derivation->flow;
+    uint64_t cursors[WG_FLOW_MAX_INPUTS][3];
+    for (size_t i = 0; i < flow->inputs.count; i++) {
+        const wg_source_t *source = &derivation->sources[i];
+        cursors[i][0] = source->identity;
+        cursors[i][1] = source->cursor.epoch;
+        cursors[i][2] = source->cursor.offset;
+    }
+    wg_store_put(derivation->node->store, make_key(derivation, "c", (wg_bytes_t){0}),
+                 wg_bytes(cursors, flow->inputs.count * CURSOR_SIZE));
+    wg_pipeline_save(derivation->pipeline, write_state, derivation);
+    for (size_t i = 0; i < flow->outputs.count; i++)
+        save_outbox(derivation, &derivation->sinks[i]);
+}
+
+void wg_checkpoint_sent(wg_derivation_t *derivation, wg_sink_t *sink)
+{
+    if (!sink->stored)
+        return;
+    wg_store_delete(derivation->node->store, outbox_key(derivation, sink, sink->first++));
+    sink->stored--;
+}
+
+static void load_cursors(wg_derivation_t *derivation, wg_bytes_t value)
+{
+    for (size_t at = 0; at + CURSOR_SIZE <= value.size; at += CURSOR_SIZE) {
+        for (size_t i = 0; i < derivation->flow->inputs.count; i++) {
+            wg_source_t *source = &derivation->sources[i];
+            if (source->identity == wg_le_load(value.data + at, 8))
+                source->cursor = (wg_cursor_t){wg_le_load(value.data + at + 8, 8),
+                                               wg_le_load(value.data + at + 16, 8)};
+        }
+    }
+}
+
+static bool load_batch(wg_derivation_t *derivation, wg_bytes_t key, wg_bytes_t value)
+{
+    for (size_t i = 0; key.size == 16 && i < derivation->flow->outputs.count; i++) {
+        wg_sink_t *sink = &derivation->sinks[i];
+        wg_batch_t *batch;
+        if (sink->route_id != wg_le_load(key.data, 8) ||
+            wg_batch_decode(&(wg_batch_context_t){0}, value, NULL, &batch, NULL) != WG_OK)
+            continue;
+        if (!sink->stored++)
+            sink->first = __builtin_bswap64(wg_le_load(key.data + 8, 8));
+        wg_queue_push(&sink->outbox, batch);
+        return true;
+    }
+    return false;
+}
+
+static bool load_value(wg_derivation_t *derivation, wg_bytes_t key, wg_bytes_t value)
+{
+    if (key.size <= PREFIX_SIZE)
+        return false;
+    wg_bytes_t rest = wg_bytes(key.data + PREFIX_SIZE + 1, key.size - PREFIX_SIZE - 1);
+    switch (key.data[PREFIX_SIZE]) {
+    case 'c':
+        load_cursors(derivation, value);
+        return true;
+    case 'o':
+        return load_batch(derivation, rest, value);
+    default:
+        return wg_pipeline_load(derivation->pipeline, rest, value);
+    }
+}
+
+static bool visit(void *context, wg_bytes_t key, wg_bytes_t value)
+{
+    scan_t *scan = context;
+    if (!scan->loads || !load_value(scan->derivation, key, value)) {
+        WG_PUSH(scan->unused, (wg_buffer_t){0});
+        wg_buffer_append(&scan->unused.items[scan->unused.count - 1], key.data, key.size);
+    }
+    return true;
+}
+
+static bool sweep(wg_derivation_t *derivation, bool loads)
+{
+    wg_store_t *store = derivation->node->store;
+    scan_t scan = {derivation, loads};
+    wg_status_t status =
+        wg_store_scan(store, make_key(derivation, "", (wg_bytes_t){0}), visit, &scan);
+    for (size_t i = 0; i < scan.unused.count; i++) {
+        wg_store_delete(store, wg_buffer_bytes(&scan.unused.items[i]));
+        wg_buffer_free(&scan.unused.items[i]);
+    }
+    free(scan.unused.items);
+    return status == WG_OK;
+}
+
+bool wg_checkpoint_load(wg_derivation_t *derivation)
+{
+    return sweep(derivation, true);
+}
+
+void wg_checkpoint_erase(wg_derivation_t *derivation)
+{
+    sweep(derivation, false);
+    for (size_t i = 0; i < derivation->flow->outputs.count; i++)
+        derivation->sinks[i].stored = 0;
+}
