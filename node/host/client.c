@@ -5,13 +5,37 @@
 #include <unistd.h>
 
 #include "links/host/sockets.h"
+#include "node/host/security/credentials.h"
+
+struct wg_client_tls {
+    wg_credentials_t credentials;
+    wg_tls_t *tls;
+};
+
+static bool is_revoked(void *context, const wg_subject_t *subject)
+{
+    return wg_roll_revokes(context, subject);
+}
+
+static wg_status_t secure(wg_client_t *client, wg_error_t *error)
+{
+    client->tls = WG_NEW(struct wg_client_tls);
+    wg_credentials_t *credentials = &client->tls->credentials;
+    WG_TRY(wg_credentials_load(client->arguments->data, credentials, error));
+    client->tls->tls =
+        wg_tls_create(&client->poller.loop,
+                      &(wg_tls_spec_t){.is_revoked = is_revoked, .context = &credentials->roll});
+    return wg_tls_use(client->tls->tls, wg_buffer_text(&credentials->authority),
+                      wg_buffer_text(&credentials->identity), error);
+}
 
 static wg_pipe_t *dial(void *context)
 {
     wg_client_t *client = context;
     if (!client->address)
         return wg_unix_dial(&client->poller, client->socket_path);
-    return wg_tcp_dial(&client->poller, client->address);
+    wg_pipe_t *pipe = wg_tcp_dial(&client->poller, client->address);
+    return client->tls ? wg_tls_wrap(client->tls->tls, pipe, true, NULL) : pipe;
 }
 
 static void changed(void *context)
@@ -42,12 +66,21 @@ wg_status_t wg_client_open(wg_client_t *client, const wg_arguments_t *arguments,
     client->channel = wg_channel_create(
         &client->poller.loop,
         &(wg_channel_spec_t){.dial = dial, .changed = changed, .context = client});
-    return WG_OK;
+    wg_status_t status =
+        client->address && wg_credentials_exist(arguments->data) ? secure(client, error) : WG_OK;
+    if (status != WG_OK)
+        wg_client_close(client);
+    return status;
 }
 
 void wg_client_close(wg_client_t *client)
 {
     wg_channel_destroy(client->channel);
+    if (client->tls) {
+        wg_tls_destroy(client->tls->tls);
+        wg_credentials_clear(&client->tls->credentials);
+        free(client->tls);
+    }
     if (client->signals.poller) {
         wg_watch_stop(&client->signals);
         close(client->signals.fd);
@@ -83,8 +116,10 @@ static wg_status_t check_reached(const wg_client_t *client, wg_error_t *error)
     if (client->reached || !trouble)
         return WG_OK;
     if (client->address)
-        return wg_fail(error, WG_UNAVAILABLE, "cannot reach a node at %s: %s", client->address,
-                       trouble->message);
+        return wg_fail(error, WG_UNAVAILABLE, "cannot reach a node at %s: %s%s", client->address,
+                       trouble->message,
+                       client->tls ? ""
+                                   : "; a secured node needs credentials, from `wiregraph enrol`");
     return wg_fail(error, WG_UNAVAILABLE,
                    "cannot reach a node in %s: %s; start one with `wiregraph run`, or name "
                    "another with --data or --at",

@@ -15,10 +15,11 @@ typedef struct {
     const wg_arguments_t *arguments;
     const char *address; /* Of a remote node, or NULL. */
     char *socket_path;
-    bool connected;   /* Has a session at present. */
-    bool reached;     /* Has had one. */
-    int64_t lost_ns;  /* When it last lost one. */
-    bool interrupted; /* See wg_client_catch_signals. */
+    struct wg_client_tls *tls; /* For a remote node, if the data directory has credentials. */
+    bool connected;            /* Has a session at present. */
+    bool reached;              /* Has had one. */
+    int64_t lost_ns;           /* When it last lost one. */
+    bool interrupted;          /* See wg_client_catch_signals. */
     wg_watch_t signals;
 } wg_client_t;
 

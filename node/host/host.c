@@ -1,101 +1,45 @@
 #include "node/host/host.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "mesh/membership.h"
+#include "node/host/beacon.h"
+#include "node/host/launch.h"
 #include "node/host/load.h"
+#include "node/host/security/trust.h"
+#include "node/security/policy.h"
 #include "storage/host/lmdb.h"
 
-#define DEFAULT_LISTEN "127.0.0.1:7640"
 #define DRAIN_NS WG_SECONDS(10)
 #define FAREWELL_NS WG_MS(20) /* For the last acks and the word of leaving to go out. */
 
-static void print_log(void *context, wg_log_level_t level, const char *message)
+extern const wg_service_t wg_guard_service;
+
+static const wg_policy_t *policy_of(const wg_host_t *host)
 {
-    static const char *const levels[] = {"debug", "info", "warning", "error"};
-    int64_t utc_ns = wg_loop_utc(context);
-    if (level > WG_LOG_DEBUG)
-        fprintf(stderr, "%s %s: %s\n", utc_ns == WG_NO_TIME ? "-" : wg_utc_text(utc_ns).text,
-                levels[level], message);
+    return wg_deployment_config(host->node->deployment, &wg_guard_service);
 }
 
-static void make_directories(const char *directory)
+/* A node that keeps to loopback has nothing to do with the LAN. */
+static void review_beacon(wg_host_t *host)
 {
-    char *path = wg_strdup(directory);
-    for (char *slash = path; *path && (slash = strchr(slash + 1, '/'));) {
-        *slash = 0;
-        mkdir(path, 0755);
-        *slash = '/';
+    const wg_endpoint_t *listener = host->network.listener ? &host->network.endpoint : NULL;
+    bool wanted = policy_of(host)->beacons &&
+                  (host->trust || wg_flag(host->arguments, "insecure")) &&
+                  !(listener && wg_endpoint_is_loopback(listener));
+    if (!wanted) {
+        wg_beacon_destroy(host->beacon);
+        host->beacon = NULL;
+    } else if (!host->beacon) {
+        const uint8_t *keys =
+            host->trust ? wg_trust_credentials(host->trust)->roll.signed_roll->keys.data : NULL;
+        host->beacon = wg_beacon_create(&host->poller, host->node->mesh, listener,
+                                        keys ? keys + WG_BEACON_KEY_AT : NULL);
     }
-    free(path);
-}
-
-static wg_status_t lock_data(wg_host_t *host, wg_error_t *error)
-{
-    make_directories(host->data);
-    wg_buffer_t path = {0};
-    wg_buffer_printf(&path, "%s/node.lock", host->data);
-    if (mkdir(host->data, 0750) == 0 || errno == EEXIST)
-        host->lock_fd = open(wg_buffer_text(&path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    wg_status_t status = WG_OK;
-    if (host->lock_fd < 0)
-        status = wg_fail(error, WG_IO,
-                         "cannot write to the data directory %s: %s; choose another with --data",
-                         host->data, strerror(errno));
-    else if (flock(host->lock_fd, LOCK_EX | LOCK_NB) != 0)
-        status = wg_fail(error, WG_CONFLICT,
-                         "another node is running on the data directory %s; give this one its own "
-                         "with --data",
-                         host->data);
-    wg_buffer_free(&path);
-    return status;
-}
-
-static wg_status_t choose_name(const wg_host_t *host, const wg_deployment_t *deployment,
-                               const char **name, wg_error_t *error)
-{
-    *name = wg_option(host->arguments, "node");
-    if (!*name && deployment->nodes.count == 1)
-        *name = deployment->nodes.items[0].name;
-    if (!*name)
-        return wg_fail(error, WG_INVALID, "say which node this is, with --node NAME");
-    WG_TRY(wg_name_check("the node", *name, error));
-    if (!deployment->nodes.count || wg_deployment_node(deployment, *name))
-        return WG_OK;
-    wg_buffer_t names = {0};
-    for (size_t i = 0; i < deployment->nodes.count; i++)
-        wg_buffer_printf(&names, "%s%s", i ? ", " : "", deployment->nodes.items[i].name);
-    wg_fail(error, WG_INVALID, "%s has no node %s; its nodes are %s", host->file, *name,
-            wg_buffer_text(&names));
-    wg_buffer_free(&names);
-    return WG_INVALID;
-}
-
-/* NULL for a node that only dials out. */
-static const char *choose_listen(const wg_host_t *host, const wg_planned_node_t *planned)
-{
-    const char *listen = wg_option(host->arguments, "listen");
-    listen = listen ? listen : planned ? planned->listen : DEFAULT_LISTEN;
-    return listen[0] && strcmp(listen, "none") != 0 ? listen : NULL;
-}
-
-static wg_status_t check_seeds(const wg_host_t *host, wg_error_t *error)
-{
-    const char *seed;
-    for (size_t i = 0; (seed = wg_option_at(host->arguments, "join", i)); i++) {
-        wg_endpoint_t endpoint;
-        if (wg_endpoint_resolve(seed, true, &endpoint, error) == WG_INVALID)
-            return wg_error_wrap(error, WG_INVALID, "--join");
-    }
-    return WG_OK;
 }
 
 wg_status_t wg_host_reload(wg_host_t *host, const char *file, wg_error_t *error)
@@ -116,6 +60,7 @@ wg_status_t wg_host_reload(wg_host_t *host, const char *file, wg_error_t *error)
     char *kept = wg_strdup(file);
     free(host->file);
     host->file = kept;
+    review_beacon(host);
     wg_log(&host->poller.loop, WG_LOG_INFO, "reloaded %s", kept);
     return WG_OK;
 }
@@ -152,63 +97,110 @@ static void prepare_process(wg_host_t *host)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+    signal(SIGXFSZ, SIG_IGN); /* A limit on the size of files is then a full disk. */
     wg_memory_tune();
 }
 
-static void on_pipe(void *context, wg_pipe_t *pipe)
+static void on_local_pipe(void *context, wg_pipe_t *pipe)
 {
     wg_mesh_accept(((wg_host_t *)context)->node->mesh, pipe);
 }
 
+/* NULL if the connection may go on; otherwise what it has too many of. */
+static const char *excess_of(wg_host_t *host, wg_bytes_t source)
+{
+    enum { SOURCES_AT_FULL_RATE = 4 };
+    const wg_policy_t *policy = policy_of(host);
+    int64_t now_ns = host->poller.loop.now_ns;
+    uint32_t handshakes = policy->handshakes_per_second;
+    if (!wg_limiter_allows(&host->connections, source, policy->connections_per_second, now_ns))
+        return "connection";
+    if (host->trust && !(wg_limiter_allows(&host->handshakes, source, handshakes, now_ns) &&
+                         wg_limiter_allows(&host->handshakes, wg_text("all"),
+                                           SOURCES_AT_FULL_RATE * handshakes, now_ns)))
+        return "handshake";
+    return NULL;
+}
+
+static void on_pipe(void *context, wg_pipe_t *pipe)
+{
+    wg_host_t *host = context;
+    const char *excess = excess_of(host, wg_text(pipe->address));
+    if (excess) {
+        ++*wg_counter(&host->poller.loop, "rate_limited_total{what=\"%s\"}", excess);
+        pipe->ops->destroy(pipe);
+    } else {
+        wg_mesh_accept(host->node->mesh, pipe);
+    }
+}
+
 static void on_datagram(void *context, const char *from, wg_bytes_t bytes)
 {
-    wg_mesh_datagram(((wg_host_t *)context)->node->mesh, from, bytes);
+    wg_host_t *host = context;
+    if (host->trust)
+        wg_trust_datagram(host->trust, from, bytes);
+    else
+        wg_mesh_datagram(host->node->mesh, from, bytes);
 }
 
 static wg_status_t listen_locally(wg_host_t *host, wg_error_t *error)
 {
-    wg_buffer_t path = {0};
-    wg_buffer_printf(&path, "%s/node.sock", host->data);
-    wg_status_t status =
-        wg_unix_listen(&host->poller, wg_buffer_text(&path), on_pipe, host, &host->listener, error);
-    wg_buffer_free(&path);
-    return status;
+    wg_path_t path = wg_path(host->data, "node.sock");
+    WG_TRY(wg_unix_listen(&host->poller, path.text, on_local_pipe, host, &host->listener, error));
+    chmod(path.text, 0660); /* The node's group may connect, and the guard decides the rest. */
+    return WG_OK;
+}
+
+static void seed(wg_host_t *host, const wg_launch_t *launch)
+{
+    wg_membership_t *membership = host->node->mesh->membership;
+    const char *address;
+    for (size_t i = 0; (address = wg_option_at(host->arguments, "join", i)); i++)
+        wg_membership_seed(membership, address);
+    if (launch->founder[0])
+        wg_membership_seed(membership, launch->founder);
 }
 
 static wg_status_t start(wg_host_t *host, wg_deployment_t *deployment, wg_error_t *error)
 {
     wg_loop_t *loop = &host->poller.loop;
-    const char *name;
-    WG_TRY(choose_name(host, deployment, &name, error));
-    WG_TRY(check_seeds(host, error));
-    const char *listen = choose_listen(host, wg_deployment_node(deployment, name));
-    WG_TRY(lock_data(host, error));
+    wg_launch_t launch;
+    char address[WG_ADDRESS_SIZE];
+    WG_TRY(wg_launch_prepare(host, deployment, &launch, error));
     prepare_process(host);
     WG_TRY(wg_lmdb_open(&host->poller, host->data, &host->kv, error));
-    WG_TRY(wg_network_open(&host->network, &host->poller, listen, error));
+    WG_TRY(wg_network_open(&host->network, &host->poller, launch.listen, error));
+    if (launch.listen)
+        WG_TRY(
+            wg_launch_address(host, wg_deployment_node(deployment, launch.name), address, error));
     host->network.accept = on_pipe;
     host->network.datagram = on_datagram;
     host->network.context = host;
 
     loop->now_ns = wg_monotonic_ns();
-    WG_TRY(wg_node_create(&(wg_node_spec_t){loop, &host->network.net, host->kv, host, deployment,
-                                            name, listen ? host->network.address : NULL},
+    wg_net_t *net = host->trust ? wg_trust_net(host->trust) : &host->network.net;
+    WG_TRY(wg_node_create(&(wg_node_spec_t){loop, net, host->kv, host, deployment, launch.name,
+                                            launch.listen ? address : NULL},
                           &host->node, error));
-    const char *seed;
-    for (size_t i = 0; (seed = wg_option_at(host->arguments, "join", i)); i++)
-        wg_membership_seed(host->node->mesh->membership, seed);
+    if (host->trust)
+        wg_trust_attach(host->trust, host->node->mesh);
+    seed(host, &launch);
+    review_beacon(host);
     WG_TRY(listen_locally(host, error));
-    if (listen)
-        wg_log(loop, WG_LOG_INFO, "node %s is running, and listens on %s", name,
-               host->network.address);
+    const char *manner = host->trust ? " with credentials" : "";
+    if (launch.listen)
+        wg_log(loop, WG_LOG_INFO, "node %s is running%s, and listens on %s", launch.name, manner,
+               address);
     else
-        wg_log(loop, WG_LOG_INFO, "node %s is running, and only dials out", name);
+        wg_log(loop, WG_LOG_INFO, "node %s is running%s, and only dials out", launch.name, manner);
+    wg_supervisor_start(&host->supervisor, loop);
     return WG_OK;
 }
 
 static void drain(wg_host_t *host)
 {
     wg_loop_t *loop = &host->poller.loop;
+    wg_supervisor_tell("STOPPING=1");
     wg_node_drain(host->node);
     for (int64_t until_ns = loop->now_ns + DRAIN_NS;
          !wg_node_drained(host->node) && loop->now_ns < until_ns;)
@@ -222,7 +214,13 @@ static void clear(wg_host_t *host)
 {
     if (host->listener)
         wg_unix_listener_destroy(host->listener);
+    wg_supervisor_stop(&host->supervisor);
+    wg_beacon_destroy(host->beacon);
+    wg_trust_detach(host->trust);
     wg_node_destroy(host->node);
+    wg_trust_close(host->trust);
+    wg_limiter_clear(&host->connections);
+    wg_limiter_clear(&host->handshakes);
     wg_network_close(&host->network);
     wg_lmdb_close(host->kv);
     if (host->signals.poller) {
@@ -232,6 +230,7 @@ static void clear(wg_host_t *host)
     if (host->lock_fd >= 0)
         close(host->lock_fd);
     free(host->file);
+    wg_logger_stop(&host->logger);
     wg_poller_clear(&host->poller);
 }
 
@@ -239,12 +238,12 @@ wg_status_t wg_host_run(const wg_arguments_t *arguments, wg_error_t *error)
 {
     wg_host_t host = {.arguments = arguments, .data = arguments->data, .lock_fd = -1};
     WG_TRY(wg_poller_init(&host.poller, error));
-    host.poller.loop.log = print_log;
-    host.poller.loop.log_context = &host.poller.loop;
     host.file = wg_operand(arguments, 0) ? wg_strdup(wg_operand(arguments, 0)) : NULL;
 
     wg_deployment_t *deployment = NULL;
-    wg_status_t status = wg_deployment_load(host.file, &deployment, error);
+    wg_status_t status = wg_logger_start(&host.logger, &host.poller.loop, arguments, error);
+    if (status == WG_OK)
+        status = wg_deployment_load(host.file, &deployment, error);
     if (status == WG_OK) {
         status = start(&host, deployment, error);
         wg_deployment_release(deployment);

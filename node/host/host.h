@@ -2,7 +2,9 @@
 #pragma once
 
 #include "links/host/network.h"
-#include "node/host/command.h"
+#include "links/limiter.h"
+#include "node/host/logging.h"
+#include "node/host/supervisor.h"
 #include "node/node.h"
 
 struct wg_host {
@@ -14,6 +16,11 @@ struct wg_host {
     wg_kv_t *kv;
     wg_network_t network;
     wg_unix_listener_t *listener;
+    struct wg_trust *trust; /* NULL in a mesh without credentials. */
+    struct wg_beacon *beacon;
+    wg_limiter_t connections, handshakes;
+    wg_logger_t logger;
+    wg_supervisor_t supervisor;
     wg_watch_t signals;
     wg_node_t *node; /* NULL while services are first starting. */
 };
@@ -22,3 +29,6 @@ struct wg_host {
 WG_NODISCARD wg_status_t wg_host_run(const wg_arguments_t *arguments, wg_error_t *error);
 /* Reads the deployment file again, or another in its place, and swaps it in. */
 WG_NODISCARD wg_status_t wg_host_reload(wg_host_t *host, const char *file, wg_error_t *error);
+/* Refuses to let anything of the node listen beyond loopback without credentials or --insecure. */
+WG_NODISCARD wg_status_t wg_host_check_listen(const wg_host_t *host, const char *address,
+                                              wg_error_t *error);

@@ -15,10 +15,16 @@ const wg_command_t wg_run_command = {
         "wiregraph run harbour.yaml --node shore",
     .options =
         (const wg_option_t[]){
-            {"node", "NAME", "Which node this is; needed unless the file has only one"},
+            {"node", "NAME", "Which node this is; needed unless credentials or the file tell"},
             {"listen", "HOST:PORT", "Where other nodes reach it, or `none` to only dial out"},
             {"join", "HOST:PORT", "Any node of the mesh to join", .repeats = true},
             {"http", "HOST:PORT", "Where to serve the console, the queries and the metrics"},
+            {"advertise", "HOST:PORT", "Where other nodes should dial it, if not at --listen"},
+            {"token", "TOKEN", "Enrol first, with a token from `invite` (or $WIREGRAPH_TOKEN)"},
+            {"token-file", "FILE", "Read that token from a file"},
+            {"insecure", NULL, "Listen beyond loopback without credentials, open to anyone"},
+            {"log-level", "LEVEL", "debug, info (the default), warning or error"},
+            {"log-format", "FORMAT", "text (the default) or json"},
             {0}},
     .run = wg_host_run,
 };

@@ -66,8 +66,7 @@ bool wg_file_write_all(int fd, wg_bytes_t bytes)
     return true;
 }
 
-/* What root writes into a service's folder must be the service's to read. */
-static bool follow_owner(const char *path, const char *folder)
+bool wg_file_follow_owner(const char *path, const char *folder)
 {
     struct stat owner;
     return geteuid() != 0 || stat(folder, &owner) != 0 || owner.st_uid == 0 ||
@@ -81,7 +80,7 @@ wg_status_t wg_file_replace(const char *path, wg_bytes_t content, unsigned mode,
     int fd = mkostemp(temporary.text, O_CLOEXEC);
     if (fd < 0)
         return wg_fail(error, WG_IO, "cannot write %s: %s", path, strerror(errno));
-    bool done = fchmod(fd, mode) == 0 && follow_owner(temporary.text, folder.text) &&
+    bool done = fchmod(fd, mode) == 0 && wg_file_follow_owner(temporary.text, folder.text) &&
                 wg_file_write_all(fd, content) && fsync(fd) == 0 &&
                 rename(temporary.text, path) == 0;
     int cause = errno;
@@ -102,7 +101,7 @@ wg_status_t wg_folder_make(const char *path, wg_error_t *error)
     wg_path_t parent = parent_of(path);
     if (!wg_path_exists(parent.text) && strcmp(parent.text, path) != 0)
         WG_TRY(wg_folder_make(parent.text, error));
-    if (mkdir(path, 0700) != 0 || !follow_owner(path, parent.text)) {
+    if (mkdir(path, 0700) != 0 || !wg_file_follow_owner(path, parent.text)) {
         int cause = errno;
         if (cause != EEXIST || stat(path, &existing) != 0 || !S_ISDIR(existing.st_mode))
             return wg_fail(error, WG_IO, "cannot make the folder %s: %s", path, strerror(cause));

@@ -18,6 +18,8 @@ bool wg_path_exists(const char *path);
 wg_status_t wg_file_read(const char *path, size_t max_bytes, wg_buffer_t *out, wg_error_t *error);
 /* Writes beside it, syncs and renames. The file belongs to the owner of its folder. */
 wg_status_t wg_file_replace(const char *path, wg_bytes_t content, unsigned mode, wg_error_t *error);
+/* Gives what root has made in a service's folder to that service. False with errno set. */
+bool wg_file_follow_owner(const char *path, const char *folder);
 /* False with errno set. */
 bool wg_file_write_all(int fd, wg_bytes_t bytes);
 

@@ -1,0 +1,2 @@
+# CZMQ lists the network interfaces that beacons go out on.
+wg_packages(wg_node libczmq)
