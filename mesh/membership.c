@@ -37,19 +37,12 @@ static bool recall(void *context, wg_bytes_t key, wg_bytes_t value)
 {
     wg_membership_t *m = context;
     wg_bytes_t name = wg_bytes(key.data + strlen(PEERS_PREFIX), key.size - strlen(PEERS_PREFIX));
-    char address[WG_ADDRESS_SIZE + 1] = {0};
-    if (wg_roster_find(m, name) || !wg_gossip_text(value, address, WG_ADDRESS_SIZE))
-        return true;
-    wg_fellow_t *fellow = wg_roster_add(m, name);
+    wg_fellow_t *fellow = wg_roster_find(m, name) ? NULL : wg_roster_add(m, name, value);
     if (!fellow)
         return true;
-    char *texts = wg_resize((char *)fellow->member.address, value.size + 2);
-    memcpy(texts, address, value.size + 2);
-    fellow->member.address = texts;
-    fellow->member.via = texts + value.size + 1;
     fellow->remembered = true;
     m->remembered++;
-    wg_sync_seed(m, address);
+    wg_sync_seed(m, fellow->member.address);
     return true;
 }
 

@@ -228,6 +228,8 @@ static void send_segment(end_t *end, const wg_path_t *path)
         wg_buffer_consume(&end->outbox, end->sent);
         end->sent = 0;
     }
+    if (!end->outbox.size && end->outbox.capacity > PACKET_BYTES)
+        wg_buffer_free(&end->outbox);
     /* Waiting for the wire lets the machine's other connections take their turns. */
     if (!end->ended && (unsent(end) || !end->held || path->bytes_per_second))
         wg_task_at(&end->pump, left_ns);

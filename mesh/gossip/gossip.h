@@ -36,20 +36,28 @@ typedef struct {
 
 /* A member, and what only the membership knows of it. */
 struct wg_fellow {
-    wg_member_t member;
-    uint64_t reign, incarnation, catalog, identity, twin;
-    uint64_t serial;  /* The roster's, when this last changed. */
-    int64_t heard_ns; /* Of one that only dials out: when it was last vouched for. */
-    wg_suspicion_t *suspicion;
-    struct wg_holding *holding; /* The catalog's. */
     wg_link_t news;
+    uint64_t serial;            /* The roster's, when this last changed. */
+    int64_t heard_ns;           /* Of one that only dials out: when it was last vouched for. */
+    struct wg_holding *holding; /* The catalog's. */
+    wg_suspicion_t *suspicion;
+    uint64_t catalog, identity, twin;
+    /* What a merge reads lies together: in a large mesh, cache misses are most of the cost. */
+    wg_member_t member;
+    uint64_t reign, incarnation;
     uint32_t hash, round_trip_us;
     uint8_t sends_left;
     /* Taken for dead without evidence worth spreading: only remembered, or out of our reach. */
     bool presumed;
     bool remembered, unreported;
-    char name[];
+    bool moved;  /* Its address and relay are in an allocation of their own. */
+    char name[]; /* Followed by its first address, and an empty relay. */
 };
+
+typedef struct {
+    uint32_t hash;
+    uint32_t place; /* In the roster, from 1; 0 in a free slot. */
+} wg_roster_slot_t;
 
 typedef WG_VECTOR(wg_fellow_t *) wg_fellows_t;
 
@@ -89,7 +97,7 @@ struct wg_membership {
     wg_fellow_t *self;
     wg_holder_t holder;
     wg_fellows_t all, dialers, unreported;
-    wg_fellow_t **slots;
+    wg_roster_slot_t *slots;
     size_t slot_count, present, remembered;
     uint64_t serial, digest, buckets[WG_GOSSIP_BUCKETS];
     WG_VECTOR(char *) retired;
@@ -106,6 +114,7 @@ struct wg_membership {
     size_t probe_at, probe_left, probe_stride, probe_span;
     unsigned health; /* Lifeguard's multiplier: 0 is healthy. */
     unsigned ticks, disagreements;
+    int64_t disagreed_ns;
     uint64_t *sent_bytes;
 
     wg_map_t seeds;
@@ -133,7 +142,7 @@ typedef enum {
 /* roster.c */
 wg_fellow_t *wg_roster_find(const wg_membership_t *m, wg_bytes_t name);
 /* NULL for a bad name, or past the limit. It starts as presumed dead. */
-wg_fellow_t *wg_roster_add(wg_membership_t *m, wg_bytes_t name);
+wg_fellow_t *wg_roster_add(wg_membership_t *m, wg_bytes_t name, wg_bytes_t address);
 wg_rumour_t wg_roster_rumour(const wg_fellow_t *fellow);
 void wg_roster_encode(const wg_fellow_t *fellow, wg_buffer_t *out);
 /* Replaces the record, whatever it was. */
@@ -188,6 +197,9 @@ void wg_uplink_clear(wg_membership_t *m);
 /* Sends this node's record to its relay now. */
 void wg_uplink_hurry(wg_membership_t *m);
 void wg_uplink_serve(wg_membership_t *m, wg_request_t *request, const wg_rumour_t *sender);
+/* If this node relays for `fellow`, tells it of another boot with its name and reign. Nothing else
+ * would, and only it can settle which of the two stands. */
+void wg_uplink_warn(wg_membership_t *m, const wg_fellow_t *fellow, const wg_rumour_t *rival);
 /* Answers the held polls that have news or are due. */
 void wg_uplink_release(wg_membership_t *m);
 void wg_uplink_tick(wg_membership_t *m);

@@ -8,6 +8,9 @@ enum { MESH_FIELD = 1, KIND_FIELD, STAMP_FIELD, OTHER_FIELD, DIGEST_FIELD };
 
 enum { DATAGRAM_BYTES = 1200, FANOUT = 3, HELPERS = 3, PROBE_STEPS = 3, HEALTH_MAX = 4 };
 
+/* When more changes at once, as in a partition, a sync carries it for less. */
+enum { NEWS_MAX = 48 };
+
 typedef struct {
     kind_t kind;
     uint64_t stamp;
@@ -49,8 +52,8 @@ static void send_to(wg_membership_t *m, const char *address, message_t message)
     wg_self_encode(m, &m->out);
     if (message.about && !message.about->presumed)
         wg_roster_encode(message.about, &m->out);
-    /* News sent to the dead would be wasted. */
-    if (!message.about || wg_member_present(&message.about->member))
+    /* News is wasted on the doubtful, and a large mesh has too many acks to load with it. */
+    if (!message.about && (message.kind != ACK || m->all.count <= WG_SMALL_MESH))
         append_news(m);
     *m->sent_bytes += m->out.size;
     m->mesh->net->send_datagram(m->mesh->net, address, wg_buffer_bytes(&m->out));
@@ -89,6 +92,8 @@ void wg_probes_spread(wg_membership_t *m, wg_fellow_t *fellow)
         return;
     fellow->sends_left = m->all.count <= 10 ? 6 : m->all.count <= 100 ? 9 : 12;
     wg_list_append(&m->fresh_news, &fellow->news);
+    if (m->fresh_news.count + m->old_news.count > NEWS_MAX)
+        wg_list_remove(m->old_news.first ? m->old_news.first : m->fresh_news.first);
     if (!wg_task_pending(&m->spread))
         wg_task_at(&m->spread, m->spread_ns);
 }
@@ -288,8 +293,14 @@ static void measure(wg_membership_t *m, wg_fellow_t *fellow, uint64_t stamp)
 
 static void compare_views(wg_membership_t *m, const wg_fellow_t *sender, uint64_t digest)
 {
-    m->disagreements = digest == m->digest ? 0 : m->disagreements + 1;
-    if (m->disagreements >= 3 && m->loop->now_ns - m->synced_ns >= WG_SECONDS(1))
+    if (digest == m->digest)
+        return;
+    /* One difference is usually news still on its way. */
+    if (m->loop->now_ns - m->disagreed_ns > WG_SECONDS(10))
+        m->disagreements = 0;
+    m->disagreed_ns = m->loop->now_ns;
+    if (++m->disagreements >= 3 &&
+        m->loop->now_ns - m->synced_ns >= WG_SECONDS(1) + WG_MS(m->all.count))
         wg_sync_with(m, sender);
 }
 

@@ -49,7 +49,9 @@ static void absorb(wg_catalog_t *catalog, wg_bytes_t message)
 {
     for (wg_pb_field_t field; wg_pb_take(&message, &field);) {
         wg_rumour_t sender;
-        if (field.number == SENDER_FIELD && wg_rumour_decode(field.bytes, &sender))
+        /* A reply may be older than what the uplink has brought since. */
+        if (field.number == SENDER_FIELD && catalog->mesh->address[0] &&
+            wg_rumour_decode(field.bytes, &sender))
             wg_roster_merge(catalog->membership, &sender, WG_HEARD_AS_NEWS);
         uint64_t version;
         wg_fellow_t *owner =
@@ -195,6 +197,9 @@ static void pull_wanted(void *context)
 {
     wg_catalog_t *catalog = context;
     wg_membership_t *m = catalog->membership;
+    bool small = m->all.count <= WG_SMALL_MESH;
+    if (!small && catalog->wanted.first && catalog->pull.heap_slot)
+        return;
     bool settled = !review_wanted(catalog) && m->joined;
     if (settled && !catalog->settled)
         wg_claims_settled(catalog);
@@ -204,14 +209,11 @@ static void pull_wanted(void *context)
     uint64_t offer = offer_due(catalog, &relay);
     if (!catalog->wanted.first && (!offer || offer == catalog->offered))
         return;
-    bool small = m->all.count <= WG_SMALL_MESH;
-    if (!small && catalog->pull.heap_slot)
-        return;
     if (!catalog->mesh->address[0])
         ask(catalog, m->uplink.seed ? m->uplink.seed->fellow : NULL, offer);
     else if (catalog->wanted.first)
         ask(catalog, choose_source(catalog), 0);
-    wg_task_after(&catalog->pull, settled ? WG_MS(500) : small ? WG_MS(50) : WG_MS(300));
+    wg_task_after(&catalog->pull, settled ? WG_MS(500) : small ? WG_MS(50) : WG_MS(500));
 }
 
 static void noticed(void *context, wg_fellow_t *fellow)

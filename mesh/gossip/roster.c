@@ -4,51 +4,66 @@
 
 static const char *const state_names[] = {"alive", "suspect", "dead", "left"};
 
-static wg_fellow_t **slot_of(const wg_membership_t *m, wg_bytes_t name, uint32_t hash)
+static wg_roster_slot_t *slot_at(const wg_membership_t *m, uint32_t hash, size_t step)
 {
-    for (size_t at = hash / WG_GOSSIP_BUCKETS;; at++) {
-        wg_fellow_t **slot = &m->slots[at & (m->slot_count - 1)];
-        if (!*slot || ((*slot)->hash == hash && wg_bytes_equal(wg_text((*slot)->name), name)))
-            return slot;
-    }
+    return &m->slots[(hash / WG_GOSSIP_BUCKETS + step) & (m->slot_count - 1)];
 }
 
 wg_fellow_t *wg_roster_find(const wg_membership_t *m, wg_bytes_t name)
 {
-    return *slot_of(m, name, (uint32_t)wg_hash(name));
+    uint32_t hash = (uint32_t)wg_hash(name);
+    for (size_t step = 0;; step++) {
+        const wg_roster_slot_t *slot = slot_at(m, hash, step);
+        if (!slot->place)
+            return NULL;
+        wg_fellow_t *fellow = slot->hash == hash ? m->all.items[slot->place - 1] : NULL;
+        if (fellow && wg_bytes_equal(wg_text(fellow->name), name))
+            return fellow;
+    }
+}
+
+static void seat(wg_membership_t *m, wg_roster_slot_t slot)
+{
+    size_t step = 0;
+    while (slot_at(m, slot.hash, step)->place)
+        step++;
+    *slot_at(m, slot.hash, step) = slot;
 }
 
 static void grow(wg_membership_t *m)
 {
-    free(m->slots);
-    m->slot_count = m->slot_count ? m->slot_count * 2 : 16;
-    m->slots = wg_alloc(m->slot_count * sizeof(wg_fellow_t *));
-    for (size_t i = 0; i < m->all.count; i++) {
-        wg_fellow_t *fellow = m->all.items[i];
-        *slot_of(m, wg_text(fellow->name), fellow->hash) = fellow;
+    wg_roster_slot_t *old = m->slots;
+    size_t old_count = m->slot_count;
+    m->slot_count = old_count ? old_count * 2 : 16;
+    m->slots = wg_alloc(m->slot_count * sizeof *m->slots);
+    for (size_t i = 0; i < old_count; i++) {
+        if (old[i].place)
+            seat(m, old[i]);
     }
+    free(old);
 }
 
-wg_fellow_t *wg_roster_add(wg_membership_t *m, wg_bytes_t name)
+wg_fellow_t *wg_roster_add(wg_membership_t *m, wg_bytes_t name, wg_bytes_t address)
 {
-    char text[WG_NAME_SIZE];
-    if (m->all.count >= WG_MEMBERS_MAX || !wg_gossip_text(name, text, sizeof text) ||
-        wg_name_check("node", text, NULL) != WG_OK) {
+    char name_text[WG_NAME_SIZE], address_text[WG_ADDRESS_SIZE];
+    if (m->all.count >= WG_MEMBERS_MAX || !wg_gossip_text(name, name_text, sizeof name_text) ||
+        !wg_gossip_text(address, address_text, sizeof address_text) ||
+        wg_name_check("node", name_text, NULL) != WG_OK) {
         ++*wg_counter(m->loop, "gossip_members_refused_total");
         return NULL;
     }
-    if (m->all.count * 3 >= m->slot_count)
+    if (m->all.count * 2 >= m->slot_count)
         grow(m);
-    wg_fellow_t *fellow = wg_alloc(sizeof *fellow + name.size + 1);
-    memcpy(fellow->name, text, name.size);
-    fellow->member = (wg_member_t){.name = fellow->name, .state = WG_MEMBER_DEAD};
+    wg_fellow_t *fellow = wg_alloc(sizeof *fellow + name.size + address.size + 3);
+    char *texts = memcpy(fellow->name + name.size + 1, address_text, address.size);
+    fellow->member = (wg_member_t){.name = memcpy(fellow->name, name_text, name.size),
+                                   .address = texts,
+                                   .via = texts + address.size + 1,
+                                   .state = WG_MEMBER_DEAD};
     fellow->hash = (uint32_t)wg_hash(name);
     fellow->presumed = true;
-    /* One allocation holds both texts. */
-    fellow->member.address = wg_alloc(2);
-    fellow->member.via = fellow->member.address + 1;
-    *slot_of(m, name, fellow->hash) = fellow;
     WG_PUSH(m->all, fellow);
+    seat(m, (wg_roster_slot_t){fellow->hash, (uint32_t)m->all.count});
     return fellow;
 }
 
@@ -105,7 +120,9 @@ static void set_texts(wg_membership_t *m, wg_fellow_t *fellow, wg_bytes_t addres
     char *texts = wg_alloc(address.size + via.size + 2);
     wg_gossip_text(address, texts, address.size + 1);
     wg_gossip_text(via, texts + address.size + 1, via.size + 1);
-    WG_PUSH(m->retired, (char *)fellow->member.address);
+    if (fellow->moved)
+        WG_PUSH(m->retired, (char *)fellow->member.address);
+    fellow->moved = true;
     fellow->member.address = texts;
     fellow->member.via = texts + address.size + 1;
 }
@@ -210,8 +227,11 @@ static bool supersedes(const wg_rumour_t *rumour, const wg_fellow_t *fellow)
         return true;
     if (rumour->reign != fellow->reign)
         return rumour->reign > fellow->reign;
-    if (rumour->boot != fellow->member.boot)
-        return false;
+    if (rumour->boot != fellow->member.boot) {
+        /* A boot that has not heard of its predecessor. It never displaces a live one. */
+        return !wg_member_present(&fellow->member) &&
+               (rumour->state <= WG_MEMBER_SUSPECT || rumour->boot > fellow->member.boot);
+    }
     if (rumour->incarnation != fellow->incarnation)
         return rumour->incarnation > fellow->incarnation;
     return rumour->state > fellow->member.state;
@@ -238,6 +258,8 @@ static void confirm(wg_membership_t *m, wg_fellow_t *fellow, uint64_t accuser)
 
 static void hear_again(wg_membership_t *m, wg_fellow_t *fellow, const wg_rumour_t *rumour)
 {
+    if (rumour->boot != fellow->member.boot && rumour->reign == fellow->reign)
+        wg_uplink_warn(m, fellow, rumour);
     if (!fellow->suspicion || rumour->state != WG_MEMBER_SUSPECT ||
         rumour->boot != fellow->member.boot || rumour->incarnation != fellow->incarnation)
         return;
@@ -253,14 +275,17 @@ static void hear_again(wg_membership_t *m, wg_fellow_t *fellow, const wg_rumour_
 wg_fellow_t *wg_roster_merge(wg_membership_t *m, const wg_rumour_t *rumour, wg_heard_t heard)
 {
     wg_fellow_t *fellow = wg_roster_find(m, rumour->name);
-    if (!fellow && !(fellow = wg_roster_add(m, rumour->name)))
+    if (!fellow && !(fellow = wg_roster_add(m, rumour->name, rumour->address)))
         return NULL;
     if (fellow == m->self) {
         wg_self_hear(m, rumour);
+    } else if (!m->mesh->address[0]) {
+        /* A node that only dials out can check nothing, so its relay's view is its own. */
+        wg_roster_set(m, fellow, rumour, false);
     } else if (!supersedes(rumour, fellow)) {
         hear_again(m, fellow, rumour);
     } else if (heard == WG_HEARD_IN_A_SYNC && rumour->state == WG_MEMBER_DEAD &&
-               wg_member_present(&fellow->member) && m->mesh->address[0]) {
+               wg_member_present(&fellow->member)) {
         /* The far side of a partition takes everyone on this side for dead. Ask them. */
         wg_rumour_t doubt = *rumour;
         doubt.state = WG_MEMBER_SUSPECT;
@@ -351,7 +376,8 @@ void wg_roster_clear(wg_membership_t *m)
         wg_list_remove(m->watches.first);
     for (size_t i = 0; i < m->all.count; i++) {
         free(m->all.items[i]->suspicion);
-        free((char *)m->all.items[i]->member.address);
+        if (m->all.items[i]->moved)
+            free((char *)m->all.items[i]->member.address);
         free(m->all.items[i]);
     }
     for (size_t i = 0; i < m->retired.count; i++)

@@ -123,7 +123,7 @@ void wg_self_hear(wg_membership_t *m, const wg_rumour_t *rumour)
 void wg_self_init(wg_membership_t *m)
 {
     wg_task_init(&m->holder.deadline, m->loop, unanswered, m);
-    m->self = wg_roster_add(m, wg_text(m->mesh->node));
+    m->self = wg_roster_add(m, wg_text(m->mesh->node), wg_text(""));
     WG_ASSERT(m->self);
     wg_rumour_t own = {.address = wg_text(m->mesh->address),
                        .boot = m->loop->boot,

@@ -18,7 +18,8 @@ typedef struct {
     int64_t due_ns;
 } poll_t;
 
-static void answer(wg_membership_t *m, poll_t *poll)
+/* `extra` may be NULL. */
+static void answer(wg_membership_t *m, poll_t *poll, const wg_rumour_t *extra)
 {
     wg_buffer_t reply = {0};
     wg_pb_varint(&reply, SERIAL_FIELD, m->serial);
@@ -30,6 +31,8 @@ static void answer(wg_membership_t *m, poll_t *poll)
             (fellow->serial > poll->serial || fellow == poll->disputed))
             wg_roster_encode(fellow, &reply);
     }
+    if (extra)
+        wg_rumour_encode(extra, WG_GOSSIP_MEMBERS_FIELD, &reply);
     *m->sent_bytes += reply.size;
     wg_list_remove(&poll->link);
     wg_request_reply(poll->request, wg_buffer_bytes(&reply));
@@ -58,14 +61,22 @@ void wg_uplink_serve(wg_membership_t *m, wg_request_t *request, const wg_rumour_
     if (numbers[WAIT_FIELD] && poll->serial == m->serial && m->polls.count < WG_MEMBERS_MAX)
         wg_list_append(&m->polls, &poll->link);
     else
-        answer(m, poll);
+        answer(m, poll, NULL);
+}
+
+void wg_uplink_warn(wg_membership_t *m, const wg_fellow_t *fellow, const wg_rumour_t *rival)
+{
+    WG_LIST_EACH (poll_t, poll, &m->polls, link) {
+        if (strcmp(poll->request->caller.node, fellow->name) == 0)
+            answer(m, poll, rival);
+    }
 }
 
 void wg_uplink_release(wg_membership_t *m)
 {
     WG_LIST_EACH (poll_t, poll, &m->polls, link) {
         if (poll->serial != m->serial || poll->due_ns <= m->loop->now_ns)
-            answer(m, poll);
+            answer(m, poll, NULL);
     }
 }
 

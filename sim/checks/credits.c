@@ -6,7 +6,7 @@
 /* Of link.proto. */
 enum { BATCH_FRAME = 1, CREDIT_FRAME };
 enum { STREAM = 1, RECORDS, GRANTED_BYTES, GAP = 9, COLUMNS };
-enum { LENGTH_BYTES = 4, BATCH_OVERHEAD_BYTES = 256 };
+enum { LENGTH_BYTES = 4, BATCH_OVERHEAD_BYTES = 256, KEPT_BYTES = 4096 };
 
 typedef struct {
     uint64_t granted_records, granted_bytes, used_records, used_bytes;
@@ -65,6 +65,8 @@ void wg_credit_check_feed(wg_credit_check_t *check, wg_machine_t *sender, size_t
         wg_buffer_consume(partial, partial->size - bytes.size);
     else
         wg_buffer_append(partial, bytes.data, bytes.size);
+    if (!partial->size && partial->capacity > KEPT_BYTES)
+        wg_buffer_free(partial);
 }
 
 void wg_credit_check_clear(wg_credit_check_t *check)
