@@ -1,7 +1,5 @@
 #include "mesh/streams/admission.h"
 
-#include <math.h>
-
 #include "core/model/columns.h"
 
 typedef struct {
@@ -11,22 +9,6 @@ typedef struct {
     wg_buffer_t key;
     uint64_t bad; /* The first record that is not of the schema, counted from 1. */
 } admission_t;
-
-static int64_t time_of(wg_type_t type, wg_value_t value, int64_t unit_ns)
-{
-    int64_t ns;
-    if (type == WG_TYPE_I32 || type == WG_TYPE_I64)
-        return __builtin_mul_overflow(value.i, unit_ns, &ns) ? WG_NO_TIME : ns;
-    if (type == WG_TYPE_U32 || type == WG_TYPE_U64)
-        return __builtin_mul_overflow(value.u, unit_ns, &ns) ? WG_NO_TIME : ns;
-    if (type != WG_TYPE_F32 && type != WG_TYPE_F64)
-        return WG_NO_TIME;
-    /* In two parts, because a double cannot hold today's date in nanoseconds. */
-    double whole = floor(value.f);
-    if (!(fabs(value.f * (double)unit_ns) < 9e18))
-        return WG_NO_TIME;
-    return (int64_t)whole * unit_ns + llround((value.f - whole) * (double)unit_ns);
-}
 
 static void admit_record(void *context, uint64_t index, wg_record_t *record)
 {
@@ -39,7 +21,7 @@ static void admit_record(void *context, uint64_t index, wg_record_t *record)
     const wg_field_t *fields = self->schema->fields;
     if (self->time_field >= 0 && record->logical_ns == WG_NO_TIME) {
         record->logical_ns =
-            time_of(fields[self->time_field].type, values[self->time_field], self->unit_ns);
+            wg_value_time(fields[self->time_field].type, values[self->time_field], self->unit_ns);
         if (record->logical_ns == WG_NO_TIME)
             record->taints |= WG_TIME_UNKNOWN;
     }
@@ -59,7 +41,9 @@ wg_batch_t *wg_admission_apply(const wg_descriptor_t *descriptor, wg_batch_t *ba
                                wg_error_t *error)
 {
     const wg_schema_t *schema = descriptor->schema.type;
-    if (!schema)
+    /* Operators give their records times and keys themselves. */
+    if (!schema || (!validate && batch->origin.kind == WG_PRODUCER_TRANSFORM &&
+                    descriptor->identity.producer_kind == WG_PRODUCER_TRANSFORM))
         return batch;
     admission_t self = {schema, field_index(schema, descriptor->time.field),
                         field_index(schema, descriptor->ordering.key_field),
