@@ -48,3 +48,12 @@ static inline void wg_list_append(wg_list_t *list, wg_link_t *link)
     list->last = link;
     list->count++;
 }
+
+/* Puts `link`, which is in no list, before `next`; or at the end if that is NULL. */
+static inline void wg_list_insert(wg_list_t *list, wg_link_t *link, wg_link_t *next)
+{
+    *link = (wg_link_t){next, next ? next->previous : list->last, list};
+    *(link->previous ? &link->previous->next : &list->first) = link;
+    *(next ? &next->previous : &list->last) = link;
+    list->count++;
+}

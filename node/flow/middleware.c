@@ -1,0 +1,217 @@
+#include "core/model/extra.h"
+#include "node/flow/item.h"
+#include "node/flow/middleware_steps.h"
+#include "proto/guard_codec.h"
+
+enum { ID_MAX_BYTES = 256 };
+
+typedef struct {
+    uint64_t *records, *bytes;
+    int64_t next_ns;
+    wg_map_t recent; /* Idempotency keys, oldest first. */
+} step_state_t;
+
+struct wg_chain {
+    const wg_chain_plan_t *plan;
+    wg_loop_t *loop;
+    uint64_t *left_out;
+    wg_taints_t owed; /* To the next record that passes, for those that did not. */
+    wg_value_t values[WG_FIELDS_MAX];
+    wg_buffer_t payload, extra, id;
+    step_state_t states[];
+};
+
+wg_chain_t *wg_chain_create(const wg_chain_plan_t *plan, wg_loop_t *loop, const char *label)
+{
+    if (!plan)
+        return NULL;
+    wg_chain_t *chain = wg_alloc(sizeof *chain + plan->count * sizeof *chain->states);
+    chain->plan = plan;
+    chain->loop = loop;
+    chain->left_out = wg_counter(loop, "middleware_left_out_total{at=\"%s\"}", label);
+    for (size_t i = 0; i < plan->count; i++) {
+        const char *name = plan->steps[i].text;
+        chain->states[i].next_ns = WG_NO_TIME;
+        if (plan->steps[i].kind != WG_STEP_METRIC)
+            continue;
+        chain->states[i].records = wg_counter(loop, "middleware_records_total{name=\"%s\"}", name);
+        chain->states[i].bytes = wg_counter(loop, "middleware_bytes_total{name=\"%s\"}", name);
+    }
+    return chain;
+}
+
+void wg_chain_destroy(wg_chain_t *chain)
+{
+    if (!chain)
+        return;
+    for (size_t i = 0; i < chain->plan->count; i++)
+        wg_map_clear(&chain->states[i].recent, NULL);
+    wg_buffer_free(&chain->payload);
+    wg_buffer_free(&chain->extra);
+    wg_buffer_free(&chain->id);
+    free(chain);
+}
+
+/* Returns the buffer to append to, with the record's `extra` in it. */
+static wg_buffer_t *edit_extra(wg_chain_t *chain, const wg_record_t *record)
+{
+    if (!chain->extra.size)
+        wg_buffer_append(&chain->extra, record->extra.data, record->extra.size);
+    return &chain->extra;
+}
+
+/* The field as text; or a hash of it, or of the payload, where that would be long. */
+static wg_bytes_t id_of(wg_chain_t *chain, int field, const wg_record_t *record)
+{
+    chain->id.size = 0;
+    if (field >= 0)
+        wg_value_format(chain->plan->schema->fields[field].type, chain->values[field], &chain->id);
+    if (field < 0 || chain->id.size > ID_MAX_BYTES) {
+        uint64_t hash = wg_hash(field < 0 ? record->payload : wg_buffer_bytes(&chain->id));
+        chain->id.size = 0;
+        wg_buffer_printf(&chain->id, "%016llx", (unsigned long long)hash);
+    }
+    wg_buffer_reserve(&chain->id, 1);
+    return wg_buffer_bytes(&chain->id);
+}
+
+static bool validate(wg_chain_t *chain, const wg_step_t *step, const wg_batch_t *batch,
+                     wg_record_t *record, wg_error_t *error)
+{
+    wg_item_t item = wg_item_of(batch, record, chain->plan->schema ? chain->values : NULL);
+    if (wg_expression_evaluate(step->condition, &item, NULL).u)
+        return true;
+    if (step->otherwise == WG_ELSE_MARK)
+        record->taints |= WG_TRUST_TAMPER_SUSPECT;
+    else if (step->otherwise == WG_ELSE_REJECT)
+        wg_fail(error, WG_INVALID, "a record fails the route's rule: %s", step->text);
+    else
+        chain->owed |= WG_DELIVERY_DROPPED;
+    return step->otherwise == WG_ELSE_MARK;
+}
+
+static void repair_time(const wg_step_t *step, const wg_batch_t *batch, wg_record_t *record)
+{
+    int64_t utc_ns = wg_batch_utc(batch), skew_ns;
+    if (utc_ns == WG_NO_TIME || record->logical_ns == WG_NO_TIME ||
+        (!__builtin_sub_overflow(record->logical_ns, utc_ns, &skew_ns) && skew_ns <= step->ns &&
+         skew_ns >= -step->ns))
+        return;
+    if (record->device_ns == WG_NO_TIME)
+        record->device_ns = record->logical_ns;
+    record->logical_ns = utc_ns;
+    record->taints |= WG_TIME_REPAIRED;
+}
+
+/* Leaves out what is already too old, and tells those downstream when the rest will be. */
+static bool apply_deadline(wg_chain_t *chain, const wg_step_t *step, const wg_batch_t *batch,
+                           wg_record_t *record)
+{
+    int64_t now_ns = wg_loop_utc(chain->loop), expires_ns;
+    if (now_ns == WG_NO_TIME || wg_batch_utc(batch) == WG_NO_TIME ||
+        __builtin_add_overflow(wg_record_time(batch, record), step->ns, &expires_ns))
+        return true;
+    if (expires_ns <= now_ns) {
+        chain->owed |= WG_DELIVERY_DROPPED;
+        return false;
+    }
+    wg_schedule_t schedule = wg_schedule_none();
+    schedule.expires.ns = expires_ns;
+    wg_schedule_put(&schedule, edit_extra(chain, record));
+    return true;
+}
+
+static bool is_first(wg_chain_t *chain, const wg_step_t *step, wg_map_t *recent,
+                     const wg_record_t *record)
+{
+    wg_bytes_t id = id_of(chain, step->field, record);
+    if (wg_map_get(recent, id))
+        return false;
+    wg_map_put(recent, id, chain);
+    if (recent->entries.count > step->window) {
+        const wg_entry_t *oldest = WG_OWNER(recent->entries.first, wg_entry_t, link);
+        wg_map_remove(recent, wg_bytes(oldest->key, oldest->key_size));
+    }
+    wg_pb_bytes(edit_extra(chain, record), WG_EXTRA_IDEMPOTENCY_KEY, id);
+    return true;
+}
+
+static void redact(wg_chain_t *chain, const wg_step_t *step, wg_record_t *record)
+{
+    const wg_schema_t *schema = chain->plan->schema;
+    for (size_t i = 0; schema && i < schema->count; i++) {
+        if (step->redacted[i])
+            chain->values[i] = (wg_value_t){0};
+    }
+    record->payload.data = NULL; /* To be encoded again. */
+}
+
+static bool match_rate(wg_chain_t *chain, const wg_step_t *step, int64_t *next_ns, int64_t time_ns)
+{
+    /* A time far before the last one means that the source's clock was set back. */
+    if (*next_ns != WG_NO_TIME && time_ns < *next_ns && time_ns >= *next_ns - step->ns) {
+        chain->owed |= WG_DELIVERY_SAMPLED;
+        return false;
+    }
+    if (__builtin_add_overflow(time_ns, step->ns, next_ns))
+        *next_ns = WG_NO_TIME;
+    return true;
+}
+
+static bool apply_step(wg_chain_t *chain, size_t index, const wg_batch_t *batch,
+                       wg_record_t *record, wg_error_t *error)
+{
+    const wg_step_t *step = &chain->plan->steps[index];
+    step_state_t *state = &chain->states[index];
+    switch (step->kind) {
+    case WG_STEP_VALIDATE:
+        return validate(chain, step, batch, record, error);
+    case WG_STEP_DEADLINE:
+        return apply_deadline(chain, step, batch, record);
+    case WG_STEP_IDEMPOTENT:
+        return is_first(chain, step, &state->recent, record);
+    case WG_STEP_RATE:
+        return match_rate(chain, step, &state->next_ns, wg_record_time(batch, record));
+    case WG_STEP_REPAIR_TIME:
+        repair_time(step, batch, record);
+        break;
+    case WG_STEP_REDACT:
+        redact(chain, step, record);
+        break;
+    case WG_STEP_CORRELATE:
+        wg_pb_bytes(edit_extra(chain, record), WG_EXTRA_CORRELATION,
+                    id_of(chain, step->field, record));
+        break;
+    case WG_STEP_METRIC:
+        ++*state->records;
+        *state->bytes += record->payload.size;
+        break;
+    default:
+        break;
+    }
+    return true;
+}
+
+bool wg_chain_apply(wg_chain_t *chain, const wg_batch_t *batch, wg_record_t *record,
+                    wg_error_t *error)
+{
+    const wg_schema_t *schema = chain->plan->schema;
+    if (schema && !wg_schema_decode(schema, record->payload, chain->values))
+        memset(chain->values, 0, schema->count * sizeof *chain->values);
+    chain->extra.size = chain->payload.size = 0;
+    for (size_t i = 0; i < chain->plan->count; i++) {
+        if (!apply_step(chain, i, batch, record, error)) {
+            ++*chain->left_out;
+            return false;
+        }
+    }
+    if (schema && !record->payload.data) {
+        wg_schema_encode(schema, chain->values, &chain->payload);
+        record->payload = wg_buffer_bytes(&chain->payload);
+    }
+    if (chain->extra.size && chain->extra.size <= WG_EXTRA_MAX_BYTES)
+        record->extra = wg_buffer_bytes(&chain->extra);
+    record->taints |= chain->owed;
+    chain->owed = 0;
+    return true;
+}

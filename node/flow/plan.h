@@ -1,0 +1,68 @@
+/* Mailboxes and connections as the deployment file declares them. A connection between two
+ * routes runs as a mailbox too, with one input, one sink and no name. */
+#pragma once
+
+#include "core/expression/expression.h"
+#include "core/flow/backlog.h"
+#include "node/flow/middleware.h"
+
+enum { WG_GROUPS_MAX = 16 };
+
+/* Which input is read when several have records and room is short. */
+typedef enum {
+    WG_ARBITRATE_ROUND_ROBIN = 1,
+    WG_ARBITRATE_WEIGHTED_FAIR,
+    WG_ARBITRATE_STRICT_PRIORITY,
+    WG_ARBITRATE_KEY_AFFINE,
+} wg_arbitration_t;
+
+/* One end of a connection: an input or a sink of a mailbox. */
+typedef struct {
+    wg_planned_route_t *route; /* Of an input, NULL until `named` is resolved. */
+    wg_yaml_t *named, *connection;
+    const wg_chain_plan_t *chain;
+    uint32_t weight, priority; /* Of an input. */
+    uint32_t group, window;    /* Of a sink. */
+} wg_end_plan_t;
+
+typedef struct {
+    char name[WG_NAME_SIZE];
+    wg_yaml_t *yaml;
+    wg_backlog_policy_t policy;
+    wg_arbitration_t arbitration;
+    wg_lane_t lane;
+    bool durable, unsafe, cyclic, keeps_poison;
+    int64_t lease_ns;
+    uint64_t spill_bytes;
+    const wg_expression_t *priority;
+    int key_field; /* -1 keeps the records' own keys. */
+    char groups[WG_GROUPS_MAX][WG_NAME_SIZE];
+    size_t group_count;
+    WG_VECTOR(wg_end_plan_t) inputs, sinks;
+    wg_planned_route_t *ingress, *egress, *poison; /* NULL for a connection. */
+    const char *node;
+    const wg_schema_t *schema;
+} wg_mailbox_plan_t;
+
+typedef struct {
+    WG_VECTOR(wg_mailbox_plan_t *) mailboxes;
+} wg_flow_plan_t;
+
+extern const char *const wg_delivery_names[], *const wg_ordering_names[];
+
+/* The routes of the mailbox `name`. */
+wg_route_t wg_mailbox_route(const char *name, const char *stream);
+wg_mailbox_plan_t *wg_flow_add(wg_deployment_t *deployment, wg_flow_plan_t *flow, wg_yaml_t *yaml);
+/* NULL if there is none. */
+wg_mailbox_plan_t *wg_flow_find(const wg_flow_plan_t *flow, const char *name);
+
+/* The steps of reading a file, in this order. */
+WG_NODISCARD wg_status_t wg_flow_read_mailboxes(wg_deployment_t *deployment, wg_flow_plan_t *flow,
+                                                wg_error_t *error);
+WG_NODISCARD wg_status_t wg_flow_read_connections(wg_deployment_t *deployment, wg_flow_plan_t *flow,
+                                                  wg_error_t *error);
+WG_NODISCARD wg_status_t wg_flow_check(wg_deployment_t *deployment, wg_flow_plan_t *flow,
+                                       wg_error_t *error);
+/* Reads `capacity` and `capacity_bytes` of a mailbox or an edge. */
+WG_NODISCARD wg_status_t wg_flow_read_capacity(wg_yaml_t *yaml, wg_mailbox_plan_t *plan,
+                                               wg_error_t *error);
