@@ -7,7 +7,8 @@
 typedef struct {
     wg_store_t *store;
     bool damaged;
-    bool lost_records;             /* Possibly from the end of any log. */
+    bool replaced;     /* By a salvage or a restore, so any value may be stale or missing. */
+    bool lost_records; /* Possibly from the end of any log. */
     WG_VECTOR(int64_t) span_times; /* For the spans of `dating`, to order them. */
     const wg_log_t *dating;
 } loading_t;
@@ -163,7 +164,7 @@ static void take_doubt(loading_t *loading)
     wg_key_t key = wg_key_of(WG_KEY_DOUBT);
     wg_buffer_t value = {0};
     if (wg_kv_get(loading->store->kv, wg_key_bytes(&key), &value) != WG_NOT_FOUND) {
-        loading->damaged = loading->lost_records = true;
+        loading->damaged = loading->lost_records = loading->replaced = true;
         wg_kv_erase(&loading->store->staged.txn, wg_key_bytes(&key));
     }
     wg_buffer_free(&value);
@@ -208,7 +209,7 @@ wg_status_t wg_store_load(wg_store_t *store, wg_error_t *error)
         wg_store_stage(store, 0);
     }
     store->identity = identity;
-    if (!identity)
+    if (!identity || loading.replaced)
         draw_identity(store);
     store->loaded = true;
     return WG_OK;

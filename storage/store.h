@@ -21,7 +21,7 @@ WG_NODISCARD wg_status_t wg_store_open(wg_loop_t *loop, wg_kv_t *kv, const wg_st
 /* Drops what is not yet committed, as a crash would, and runs no callback. */
 void wg_store_destroy(wg_store_t *store);
 
-/* Random, drawn when the store was made: tells a wiped disk from a restart. */
+/* Random, drawn when the store was made, salvaged or restored: tells those from a restart. */
 uint64_t wg_store_identity(const wg_store_t *store);
 /* Why commits are failing, or NULL while they succeed. */
 const wg_error_t *wg_store_trouble(const wg_store_t *store);

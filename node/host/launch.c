@@ -8,6 +8,7 @@
 #include "node/host/security/trust.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7640"
+#define LAN_LISTEN "0.0.0.0:7640"
 enum { FOUNDER_GUESSES_MAX = 16 };
 
 static wg_status_t check_name(const wg_host_t *host, const wg_deployment_t *deployment,
@@ -101,7 +102,10 @@ wg_status_t wg_launch_prepare(wg_host_t *host, const wg_deployment_t *deployment
 
     const wg_planned_node_t *planned = wg_deployment_node(deployment, name);
     const char *listen = wg_option(arguments, "listen");
-    listen = listen ? listen : planned ? planned->listen : DEFAULT_LISTEN;
+    listen = listen                      ? listen
+             : planned                   ? planned->listen
+             : wg_flag(arguments, "lan") ? LAN_LISTEN
+                                         : DEFAULT_LISTEN;
     launch->listen = listen[0] && strcmp(listen, "none") != 0 ? listen : NULL;
     if (!launch->listen && wg_option(arguments, "advertise"))
         return wg_fail(error, WG_INVALID, "--advertise is for a node that listens");

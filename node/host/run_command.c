@@ -19,6 +19,7 @@ const wg_command_t wg_run_command = {
             {"listen", "HOST:PORT", "Where other nodes reach it, or `none` to only dial out"},
             {"join", "HOST:PORT", "Any node of the mesh to join", .repeats = true},
             {"http", "HOST:PORT", "Where to serve the console, the queries and the metrics"},
+            {"lan", NULL, "Listen on 0.0.0.0:7640, unless --listen or the file says otherwise"},
             {"advertise", "HOST:PORT", "Where other nodes should dial it, if not at --listen"},
             {"token", "TOKEN", "Enrol first, with a token from `invite` (or $WIREGRAPH_TOKEN)"},
             {"token-file", "FILE", "Read that token from a file"},

@@ -50,10 +50,15 @@ void wg_environment_note_clean(const char *folder)
     wg_buffer_free(&note);
 }
 
+void wg_environment_note_damage(const char *folder)
+{
+    wg_file_replace(wg_path(folder, "suspect").text, (wg_bytes_t){0}, 0600, NULL);
+}
+
 bool wg_environment_is_clean(const char *folder)
 {
     wg_buffer_t now = {0}, noted = {0};
-    bool clean = describe_file(folder, &now) &&
+    bool clean = !wg_path_exists(wg_path(folder, "suspect").text) && describe_file(folder, &now) &&
                  wg_file_read(wg_path(folder, "clean").text, 256, &noted, NULL) == WG_OK &&
                  wg_bytes_equal(wg_buffer_bytes(&now), wg_buffer_bytes(&noted));
     wg_buffer_free(&now);
@@ -120,7 +125,11 @@ wg_status_t wg_environment_open(wg_environment_t *environment, const char *folde
     }
     if (mode == WG_ENVIRONMENT_WRITE) {
         unlink(wg_path(folder, "clean").text);
+        unlink(wg_path(folder, "suspect").text);
         make_reserve(environment);
+        static const char *const FILES[] = {"data.mdb", "lock.mdb", "reserve"};
+        for (size_t i = 0; i < WG_COUNT(FILES); i++)
+            wg_file_follow_owner(wg_path(folder, FILES[i]).text, folder);
         wg_folder_sync(folder);
     }
     return WG_OK;

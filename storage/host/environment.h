@@ -32,6 +32,8 @@ WG_NODISCARD wg_status_t wg_environment_open(wg_environment_t *environment, cons
 void wg_environment_close(wg_environment_t *environment);
 /* For one that was written by a child process, which cannot close it. */
 void wg_environment_note_clean(const char *folder);
+/* Has the next start check it, however its node stops. */
+void wg_environment_note_damage(const char *folder);
 /* Whether it was closed in good order and has not been touched since. */
 bool wg_environment_is_clean(const char *folder);
 
