@@ -84,6 +84,8 @@ struct wg_flow {
     bool closed;               /* Their payloads are dropped. */
     WG_VECTOR(wg_step_t *) steps;
     WG_VECTOR(wg_flow_output_t) outputs; /* The derived route, then the outlets. */
+    /* If the planner made it: the route whose join it is a part of. */
+    const wg_descriptor_t *serves;
 };
 
 /* One link of a stream: an operator applied to `parent`, or with no operator the inputs. */

@@ -56,6 +56,13 @@ static wg_status_t declare(plan_t *plan, const char *role, uint32_t index, const
     return WG_OK;
 }
 
+static wg_status_t connect_part(plan_t *plan, wg_stream_t stream, wg_writable_t sink)
+{
+    WG_TRY(wg_graph_connect(plan->graph, stream, sink, plan->error));
+    plan->graph->flows.items[plan->graph->flows.count - 1]->serves = plan->sink;
+    return WG_OK;
+}
+
 static wg_status_t split(plan_t *plan, wg_stream_t stream, bool side, wg_repartition_spec_t *spec)
 {
     const wg_pairing_t *pairing = &plan->join.pairing;
@@ -68,7 +75,7 @@ static wg_status_t split(plan_t *plan, wg_stream_t stream, bool side, wg_reparti
     for (uint32_t i = 0; i < plan->count; i++)
         WG_TRY(declare(plan, side ? "right" : "left", i, NULL, &spec->partitions[i].id));
     stream = apply(plan->graph, stream, &wg_op_repartition, spec, plan->link.origin);
-    return wg_graph_connect(plan->graph, stream, spec->partitions[0], plan->error);
+    return connect_part(plan, stream, spec->partitions[0]);
 }
 
 /* Gives the stream that stands for the join. */
@@ -100,7 +107,7 @@ static wg_status_t spread(plan_t *plan, wg_stream_t *out)
         WG_TRY(declare(plan, "part", i, nodes[i], &parts[i].id));
         wg_stream_t stream = wg_readable_open(graph, (wg_readable_t){left.partitions[i].id});
         stream = apply(graph, stream, plan->link.op, &join, plan->link.origin);
-        WG_TRY(wg_graph_connect(graph, stream, (wg_writable_t){parts[i].id}, plan->error));
+        WG_TRY(connect_part(plan, stream, (wg_writable_t){parts[i].id}));
     }
     wg_resequence_spec_t merge = {timing, plan->join.pairing.budget_bytes};
     *out = apply(graph, wg_readable_merge(graph, parts, plan->count), &wg_op_merge, &merge,

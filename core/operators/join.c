@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     wg_buffer_t key;
     wg_skew_t skew;
+    uint64_t peak_key_bytes;
 } state_t;
 
 static bool keyed_alike(const wg_key_t *declared, const wg_key_t *wanted)
@@ -155,6 +156,7 @@ static void process(wg_stage_t *stage, const wg_item_t *item)
         wg_cell_schedule(stage, kept, item->time_ns + config->reach_ns[side] + 1);
         head->end[side]++;
         head->bytes += kept->size;
+        state->peak_key_bytes = WG_MAX(state->peak_key_bytes, head->bytes);
     }
     remove_if_empty(stage, cell);
 }
@@ -190,7 +192,9 @@ static void report(wg_stage_t *stage)
     wg_stage_report(stage, "bytes_per_key", keys ? (double)bytes / (double)keys : 0);
     wg_stage_report(stage, "largest_key_records", (double)most_records);
     wg_stage_report(stage, "largest_key_bytes", (double)most_bytes);
-    wg_skew_report(&((state_t *)stage->state)->skew, config->plan.keys, stage);
+    const state_t *state = stage->state;
+    wg_stage_report(stage, "peak_key_bytes", (double)state->peak_key_bytes);
+    wg_skew_report(&state->skew, config->plan.keys, stage);
 }
 
 static void stop(wg_stage_t *stage)

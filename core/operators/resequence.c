@@ -11,7 +11,7 @@ static const wg_parameter_t PARAMETERS[] = {
     {0},
 };
 
-static wg_status_t validate_merge(wg_setup_t *setup, const void *untyped, wg_error_t *error)
+static wg_status_t validate_order(wg_setup_t *setup, const void *untyped, wg_error_t *error)
 {
     const spec_t *spec = untyped;
     setup->budget_bytes = spec->budget_bytes;
@@ -23,7 +23,16 @@ static wg_status_t validate(wg_setup_t *setup, const void *spec, wg_error_t *err
     setup->adds = WG_ORDER_RESEQUENCED;
     setup->repairs = WG_ORDER_POSSIBLY_OUT_OF_ORDER | WG_ORDER_KEYED;
     setup->proof = "it holds each record until the watermark passes, and sets late ones aside";
-    return validate_merge(setup, spec, error);
+    return validate_order(setup, spec, error);
+}
+
+static wg_status_t validate_merge(wg_setup_t *setup, const void *spec, wg_error_t *error)
+{
+    wg_setup_explain(setup, "class", "repartition");
+    wg_setup_explain(setup, "reason",
+                     "the results of %zu partitions are merged here in order of time",
+                     setup->input_count);
+    return validate_order(setup, spec, error);
 }
 
 const wg_operator_t wg_op_resequence = {WG_OPERATOR_ABI,      "resequence",

@@ -77,6 +77,7 @@ const wg_service_t wg_engine_service = {
     .name = "engine",
     .order = 90,
     .declare = wg_engine_declare,
+    .check = wg_engine_check,
     .release = wg_engine_release,
     .start = start,
     .reload = reload,

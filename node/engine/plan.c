@@ -241,6 +241,19 @@ wg_status_t wg_engine_declare(wg_deployment_t *deployment, void **config, wg_err
     return WG_OK;
 }
 
+wg_status_t wg_engine_check(wg_deployment_t *deployment, void *config, wg_error_t *error)
+{
+    (void)config;
+    for (size_t i = 0; i < deployment->routes.count; i++) {
+        const wg_planned_route_t *route = deployment->routes.items[i];
+        if (route->descriptor->identity.route.plane == WG_PLANE_STATE && !route->claimed)
+            return wg_yaml_fail_key(route->yaml, error,
+                                    "only operators can feed a state.* route; give it a 'from', "
+                                    "and end its 'ops' with materialize");
+    }
+    return WG_OK;
+}
+
 void wg_engine_release(void *config)
 {
     wg_engine_plan_t *plan = config;

@@ -15,8 +15,9 @@ extern const wg_service_t wg_engine_service;
 /* Those of the NAME_operator.c files, ending with NULL. */
 extern const wg_operator_t *const wg_operators[];
 
-/* The service's `declare` and `release`. */
+/* The service's `declare`, `check` and `release`. */
 wg_status_t wg_engine_declare(wg_deployment_t *deployment, void **config, wg_error_t *error);
+wg_status_t wg_engine_check(wg_deployment_t *deployment, void *config, wg_error_t *error);
 void wg_engine_release(void *config);
 
 /* The operator that an item of `ops:` names, and the value that holds its settings. */

@@ -19,6 +19,13 @@ static const wg_route_t *input_route(const wg_flow_t *flow, size_t input)
 static void explain(reporter_t *reporter, const char *aspect, const char *text)
 {
     wg_facts_explanation(reporter->facts, &(wg_explanation_fact_t){reporter->route, aspect, text});
+    const wg_descriptor_t *served = reporter->derivation->flow->serves;
+    if (!served)
+        return;
+    char part[160];
+    snprintf(part, sizeof part, "%s %s", strrchr(reporter->route->stream, '-') + 1, aspect);
+    wg_facts_explanation(reporter->facts,
+                         &(wg_explanation_fact_t){&served->identity.route, part, text});
 }
 
 static void explain_figure(void *context, const char *name, double value)
