@@ -1,0 +1,261 @@
+#include <math.h>
+#include <stdio.h>
+
+#include "core/base/text.h"
+#include "node/primitives/primitive.h"
+
+static wg_status_t find_sources(wg_deployment_t *deployment, wg_primitive_t *primitive,
+                                wg_error_t *error)
+{
+    uint32_t count = 0;
+    WG_YAML_EACH (item, primitive->from) {
+        WG_TRY(wg_deployment_source(deployment, item, &primitive->sources[count], error));
+        const wg_planned_route_t *source = primitive->sources[count];
+        for (uint32_t i = 0; i < count; i++) {
+            if (primitive->sources[i] == source)
+                return wg_yaml_fail(item, error, "this route is listed twice");
+        }
+        if (primitive->kind != WG_QUORUM &&
+            !wg_schema_equal(source->descriptor->schema.type,
+                             primitive->sources[0]->descriptor->schema.type))
+            return wg_yaml_fail(item, error,
+                                "the inputs of a %s must have one schema; map this one",
+                                primitive->stage.kind);
+        primitive->stage.inputs[count++] = source->descriptor->identity.route;
+    }
+    primitive->stage.input_count = count;
+    return WG_OK;
+}
+
+static wg_status_t infer_verdicts(wg_planned_route_t *route, const char *node, wg_error_t *error)
+{
+    static const wg_field_t fields[] = {{"round", WG_TYPE_STRING},
+                                        {"outcome", WG_TYPE_STRING},
+                                        {"value", WG_TYPE_STRING},
+                                        {"votes", WG_TYPE_U32},
+                                        {"voters", WG_TYPE_U32}};
+    wg_schema_t *schema;
+    WG_TRY(wg_schema_create("Verdict", 1, fields, WG_COUNT(fields), &schema, error));
+    wg_status_t status = wg_deployment_infer(route, node, schema, error);
+    wg_schema_release(schema);
+    return status;
+}
+
+/* A destination is like its sources in whatever it does not say for itself. */
+static void inherit(const wg_primitive_t *primitive, wg_planned_route_t *route)
+{
+    wg_descriptor_t *output = route->descriptor;
+    const wg_descriptor_t *first = primitive->sources[0]->descriptor;
+    bool says_retain = route->listed && wg_yaml_peek(route->yaml, "retain");
+    for (size_t i = 0; i < primitive->stage.input_count; i++) {
+        const wg_descriptor_t *source = primitive->sources[i]->descriptor;
+        output->time.taints |= source->time.taints | primitive->stage.taints;
+        if (!says_retain && !output->retention.retained && source->retention.retained) {
+            output->retention.retained = true;
+            output->retention.max_bytes = source->retention.max_bytes;
+            output->retention.max_age_ns = source->retention.max_age_ns;
+        }
+    }
+    if (primitive->stage.merge.order == WG_MERGE_TIMESTAMP)
+        output->time.taints |= WG_TIME_ESTIMATED | WG_ORDER_POSSIBLY_OUT_OF_ORDER;
+    if (primitive->kind == WG_QUORUM)
+        return;
+    if (!output->time.clock[0])
+        WG_SET_TEXT(output->time.clock, first->time.clock);
+    if (!output->ordering.key_field[0])
+        WG_SET_TEXT(output->ordering.key_field, first->ordering.key_field);
+    if (!route->listed || !wg_yaml_peek(route->yaml, "lane"))
+        output->flow.lane = first->flow.lane;
+}
+
+static bool says_access(const wg_planned_route_t *route)
+{
+    return route->listed &&
+           (wg_yaml_peek(route->yaml, "export") || wg_yaml_peek(route->yaml, "security"));
+}
+
+/* A copy of the records must not be a way round their guard. */
+static wg_status_t inherit_access(const wg_primitive_t *primitive, wg_planned_route_t *route,
+                                  wg_error_t *error)
+{
+    wg_descriptor_t *output = route->descriptor;
+    if (says_access(route) && primitive->kind == WG_BRIDGE && !primitive->own_capabilities)
+        return wg_yaml_fail(route->yaml, error,
+                            "bridge %s preserves its source's capabilities; remove 'export' and "
+                            "'security' here, or say 'capabilities: replace'",
+                            primitive->stage.name);
+    if (says_access(route) || primitive->own_capabilities)
+        return WG_OK;
+    for (size_t i = 0; i < primitive->stage.input_count; i++) {
+        const wg_descriptor_t *source = primitive->sources[i]->descriptor;
+        bool differs =
+            i && memcmp(&source->security, &output->security, sizeof source->security) != 0;
+        if (differs || (primitive->kind == WG_QUORUM && source->security.redact.count))
+            return wg_yaml_fail(primitive->to, error,
+                                "the inputs' 'security' cannot be carried over; list this route "
+                                "under 'routes:' with its own");
+        memcpy(&output->security, &source->security, sizeof source->security);
+        output->visibility.level = i ? WG_MIN(output->visibility.level, source->visibility.level)
+                                     : source->visibility.level;
+    }
+    return WG_OK;
+}
+
+static wg_status_t resolve(void *context, wg_deployment_t *deployment, wg_planned_route_t *route,
+                           wg_error_t *error)
+{
+    wg_primitive_t *primitive = context;
+    WG_TRY(find_sources(deployment, primitive, error));
+    const wg_descriptor_t *first = primitive->sources[0]->descriptor;
+    const char *node = primitive->stage.node[0] ? primitive->stage.node : first->identity.node;
+    WG_TRY(primitive->kind == WG_QUORUM
+               ? infer_verdicts(route, node, error)
+               : wg_deployment_infer(route, node, first->schema.type, error));
+    inherit(primitive, route);
+    WG_TRY(inherit_access(primitive, route, error));
+    for (size_t i = 0; i < primitive->stage.input_count; i++)
+        wg_deployment_edge(deployment, &primitive->stage.inputs[i],
+                           &route->descriptor->identity.route, false, primitive->yaml);
+    return WG_OK;
+}
+
+static wg_status_t declare_outputs(wg_deployment_t *deployment, wg_primitive_t *primitive,
+                                   wg_error_t *error)
+{
+    WG_TRY(
+        wg_deployment_read_node(deployment, primitive->yaml, "node", primitive->stage.node, error));
+    WG_YAML_EACH (item, primitive->to) {
+        wg_route_t name;
+        WG_TRY(wg_yaml_route(item, NULL, &name, error));
+        if (name.plane == WG_PLANE_WRITE)
+            return wg_yaml_fail(item, error, "a %s cannot make commands; derive them with 'from:'",
+                                primitive->stage.kind);
+        wg_planned_route_t *route = wg_deployment_imply(deployment, &name, item);
+        WG_TRY(wg_deployment_claim(
+            route, &(wg_claim_t){primitive->stage.name, WG_PRODUCER_BRIDGE, resolve, primitive},
+            error));
+        primitive->outputs[primitive->output_count++] = route;
+    }
+    return WG_OK;
+}
+
+wg_status_t wg_primitives_declare(wg_deployment_t *deployment, void **config, wg_error_t *error)
+{
+    wg_primitives_t *all = *config = WG_NEW(wg_primitives_t);
+    wg_yaml_t *section = NULL;
+    WG_TRY(wg_yaml_map(deployment->yaml, "primitives", &section, error));
+    WG_YAML_EACH (yaml, section) {
+        wg_primitive_t *primitive = WG_NEW(wg_primitive_t);
+        WG_PUSH(all->primitives, primitive);
+        WG_TRY(wg_yaml_key_name(yaml, "primitive", primitive->stage.name, error));
+        WG_TRY(wg_yaml_map(yaml, NULL, &primitive->yaml, error));
+        WG_TRY(wg_primitive_read(primitive, error));
+        if (primitive->kind != WG_REPLICATE)
+            WG_TRY(declare_outputs(deployment, primitive, error));
+    }
+    return WG_OK;
+}
+
+/* Replication is the store's own, so this only declares copies. */
+static wg_status_t add_copies(wg_deployment_t *deployment, wg_primitive_t *primitive,
+                              wg_error_t *error)
+{
+    WG_TRY(find_sources(deployment, primitive, error));
+    wg_descriptor_t *descriptor = primitive->sources[0]->descriptor;
+    if (!descriptor->retention.retained || descriptor->retention.copy_count)
+        return wg_yaml_fail(primitive->from, error,
+                            "a replicated route needs 'retain', and no copies of its own");
+    if (primitive->to->count > WG_COPIES_MAX)
+        return wg_yaml_fail(primitive->to, error, "a route has at most %d copies", WG_COPIES_MAX);
+    WG_YAML_EACH (item, primitive->to) {
+        char *copy = descriptor->retention.copies[descriptor->retention.copy_count];
+        WG_TRY(wg_deployment_read_node(deployment, item, NULL, copy, error));
+        bool held = strcmp(copy, descriptor->identity.node) == 0;
+        for (size_t i = 0; i < descriptor->retention.copy_count; i++)
+            held |= strcmp(copy, descriptor->retention.copies[i]) == 0;
+        if (held)
+            return wg_yaml_fail(item, error, "node %s holds this route already", copy);
+        descriptor->retention.copy_count++;
+    }
+    WG_TRY(wg_yaml_require(primitive->yaml, "acks", error));
+    return wg_yaml_u32(primitive->yaml, "acks", 1, (uint32_t)primitive->to->count + 1,
+                       &descriptor->retention.acks, error);
+}
+
+static wg_stage_plan_t *add_stage(wg_primitives_t *all, const wg_primitive_t *primitive,
+                                  const wg_descriptor_t *output)
+{
+    wg_stage_plan_t *stage = WG_NEW(wg_stage_plan_t);
+    memcpy(stage, &primitive->stage, sizeof *stage);
+    WG_SET_TEXT(stage->node, output->identity.node);
+    stage->output = output->identity.route;
+    stage->durable = output->retention.retained;
+    for (size_t i = 0; i < stage->input_count; i++)
+        stage->retained_inputs |= (uint32_t)primitive->sources[i]->descriptor->retention.retained
+                                  << i;
+    WG_PUSH(all->stages, stage);
+    return stage;
+}
+
+/* A part for another node is cut here and spooled, so that only it crosses the link. */
+static wg_status_t plan_part(wg_deployment_t *deployment, wg_primitives_t *all,
+                             const wg_primitive_t *primitive, uint32_t part, wg_error_t *error)
+{
+    const wg_descriptor_t *source = primitive->sources[0]->descriptor;
+    const wg_descriptor_t *output = primitive->outputs[part]->descriptor;
+    const char *node = primitive->stage.node[0] ? primitive->stage.node : source->identity.node;
+    if (strcmp(output->identity.node, node) != 0) {
+        wg_route_t name = {WG_PLANE_READ, WG_LAYER_INTERNAL, .family = "part",
+                           .variant = WG_VARIANT_META, .version = 1};
+        WG_SET_TEXT(name.owner, primitive->stage.name);
+        snprintf(name.stream, sizeof name.stream, "p%u", (unsigned)part);
+        wg_planned_route_t *spool = wg_deployment_imply(deployment, &name, primitive->to);
+        WG_TRY(wg_deployment_claim(spool, &(wg_claim_t){primitive->stage.name, WG_PRODUCER_BRIDGE},
+                                   error));
+        WG_TRY(wg_deployment_infer(spool, node, source->schema.type, error));
+        inherit(primitive, spool);
+        spool->descriptor->visibility.level = WG_EXPORT_PRIVATE;
+        wg_stage_plan_t *carrier = add_stage(all, primitive, output);
+        carrier->inputs[0] = name;
+        carrier->retained_inputs = spool->descriptor->retention.retained;
+        memset(&carrier->split, 0, sizeof carrier->split);
+        wg_deployment_edge(deployment, &source->identity.route, &name, false, primitive->yaml);
+        wg_deployment_edge(deployment, &name, &output->identity.route, false, primitive->yaml);
+        output = spool->descriptor;
+    }
+    wg_stage_plan_t *stage = add_stage(all, primitive, output);
+    stage->split.part = part;
+    stage->split.parts = (uint32_t)primitive->output_count;
+    stage->split.least = part ? primitive->bounds[part - 1] : -INFINITY;
+    stage->split.below = part + 1 < stage->split.parts ? primitive->bounds[part] : INFINITY;
+    return WG_OK;
+}
+
+wg_status_t wg_primitives_check(wg_deployment_t *deployment, void *config, wg_error_t *error)
+{
+    wg_primitives_t *all = config;
+    for (size_t i = 0; i < all->primitives.count; i++) {
+        wg_primitive_t *primitive = all->primitives.items[i];
+        WG_TRY(primitive->kind == WG_REPLICATE ? add_copies(deployment, primitive, error)
+                                               : wg_primitive_check(primitive, error));
+        for (uint32_t part = 0; part < primitive->output_count; part++) {
+            if (primitive->kind == WG_SCATTER)
+                WG_TRY(plan_part(deployment, all, primitive, part, error));
+            else
+                add_stage(all, primitive, primitive->outputs[part]->descriptor);
+        }
+    }
+    return WG_OK;
+}
+
+void wg_primitives_release(void *config)
+{
+    wg_primitives_t *all = config;
+    for (size_t i = 0; i < all->primitives.count; i++)
+        free(all->primitives.items[i]);
+    for (size_t i = 0; i < all->stages.count; i++)
+        free(all->stages.items[i]);
+    free(all->primitives.items);
+    free(all->stages.items);
+    free(all);
+}
