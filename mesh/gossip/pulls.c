@@ -250,8 +250,18 @@ static bool recall(void *context, wg_bytes_t key, wg_bytes_t value)
     wg_catalog_t *catalog = context;
     uint64_t version;
     wg_fellow_t *owner = read_head(catalog, value, &version);
-    if (owner && owner != catalog->membership->self)
-        wg_claims_replace(catalog, owner, version, value);
+    if (!owner || owner == catalog->membership->self ||
+        !wg_claims_replace(catalog, owner, version, value))
+        return true;
+    /* A route with copies can be read without its owner, so newcomers must hear of it even if no
+     * running node has met that owner. Any record of a real boot displaces this one. */
+    for (size_t i = 0; i < owner->holding->count && owner->presumed; i++) {
+        wg_rumour_t memory = wg_roster_rumour(owner);
+        memory.boot = 1;
+        memory.catalog = version;
+        if (owner->holding->claims[i].copy_count)
+            wg_roster_set(catalog->membership, owner, &memory, false);
+    }
     return true;
 }
 

@@ -97,7 +97,7 @@ static void toggle_digest(wg_membership_t *m, const wg_fellow_t *fellow)
     if (fellow->presumed)
         return;
     uint64_t state = fellow->member.boot ^ fellow->reign << 40 ^ fellow->incarnation << 1 ^
-                     wg_member_present(&fellow->member);
+                     wg_member_present(&fellow->member) ^ (uint64_t)fellow->hash << 8;
     uint64_t mixed = wg_random_next(&state);
     m->digest ^= mixed;
     m->buckets[wg_roster_bucket(fellow)] ^= mixed;

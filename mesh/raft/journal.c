@@ -5,7 +5,17 @@
 #include "core/base/varint.h"
 
 /* The head is a row of varints. It names the last entry, so that a lost tail is noticed. */
-enum { TERM, VOTE, FLOOR_INDEX, FLOOR_TERM, BASE_INDEX, BASE_TERM, LAST_INDEX, HEAD_NUMBERS };
+enum {
+    TERM,
+    VOTE,
+    FLOOR_INDEX,
+    FLOOR_TERM,
+    BASE_INDEX,
+    BASE_TERM,
+    LAST_INDEX,
+    STORE,
+    HEAD_NUMBERS
+};
 
 static wg_bytes_t key_of(wg_journal_t *journal, const char *name)
 {
@@ -25,9 +35,14 @@ static wg_bytes_t entry_key(wg_journal_t *journal, uint64_t index)
 
 static void save_head(wg_journal_t *journal)
 {
-    uint64_t numbers[HEAD_NUMBERS] = {
-        journal->term,       journal->vote,      journal->floor.index,          journal->floor.term,
-        journal->base.index, journal->base.term, wg_journal_last(journal).index};
+    uint64_t numbers[HEAD_NUMBERS] = {journal->term,
+                                      journal->vote,
+                                      journal->floor.index,
+                                      journal->floor.term,
+                                      journal->base.index,
+                                      journal->base.term,
+                                      wg_journal_last(journal).index,
+                                      wg_store_identity(journal->store)};
     journal->value.size = 0;
     for (size_t i = 0; i < HEAD_NUMBERS; i++)
         wg_varint_put(&journal->value, numbers[i]);
@@ -59,6 +74,9 @@ static wg_status_t load(wg_journal_t *journal)
         if (!wg_varint_take(&value, &numbers[i]))
             return WG_DAMAGED;
     }
+    /* A store that was salvaged or restored may hold an older vote than was given. */
+    if (numbers[STORE] != wg_store_identity(journal->store))
+        return WG_DAMAGED;
     if (numbers[BASE_INDEX] &&
         wg_store_get(journal->store, key_of(journal, "snapshot"), &journal->snapshot) != WG_OK)
         return WG_DAMAGED;

@@ -38,11 +38,11 @@ static wg_status_t positive_duration(wg_yaml_t *yaml, const char *key, int64_t *
 static wg_status_t read_bridge(wg_primitive_t *primitive, wg_error_t *error)
 {
     wg_yaml_t *yaml = primitive->yaml, *taints = wg_yaml_get(yaml, "taints"), *added = NULL;
-    wg_stage_plan_t *stage = &primitive->stage;
+    wg_conduit_plan_t *conduit = &primitive->conduit;
     WG_TRY(
         either(yaml, "capabilities", "preserve", "replace", &primitive->own_capabilities, error));
-    WG_TRY(either(yaml, "credits", "propagate", "absorb", &stage->lossy, error));
-    WG_TRY(either(yaml, "security", "any", "credentials", &stage->secured, error));
+    WG_TRY(either(yaml, "credits", "propagate", "absorb", &conduit->lossy, error));
+    WG_TRY(either(yaml, "security", "any", "credentials", &conduit->secured, error));
     if (!taints || (taints->kind != WG_YAML_MAP && strcmp(taints->text, "preserve") != 0))
         return wg_yaml_fail(taints ? taints : yaml, error,
                             "a bridge must declare 'taints': preserve, or {add: [NAME, ...]}");
@@ -52,7 +52,7 @@ static wg_status_t read_bridge(wg_primitive_t *primitive, wg_error_t *error)
         if (!wg_taint_find(item->text))
             return wg_yaml_fail(item, error, "there is no taint '%.64s'; one is TRUST_UNVERIFIED",
                                 item->text);
-        stage->taints |= wg_taint_find(item->text);
+        conduit->taints |= wg_taint_find(item->text);
     }
     return WG_OK;
 }
@@ -66,13 +66,13 @@ static wg_status_t read_tee(wg_primitive_t *primitive, wg_error_t *error)
 {
     bool backpressure = false;
     WG_TRY(wg_yaml_bool(primitive->yaml, "backpressure", &backpressure, error));
-    primitive->stage.lossy = !backpressure;
+    primitive->conduit.lossy = !backpressure;
     return WG_OK;
 }
 
 static wg_status_t read_mirror(wg_primitive_t *primitive, wg_error_t *error)
 {
-    return wg_yaml_bool(primitive->yaml, "lossy", &primitive->stage.lossy, error);
+    return wg_yaml_bool(primitive->yaml, "lossy", &primitive->conduit.lossy, error);
 }
 
 static wg_status_t read_order(wg_primitive_t *primitive, wg_error_t *error)
@@ -81,8 +81,8 @@ static wg_status_t read_order(wg_primitive_t *primitive, wg_error_t *error)
     static const wg_taints_t taints[] = {0, 0, WG_ORDER_KEYED, WG_ORDER_POSSIBLY_OUT_OF_ORDER};
     int order = 0;
     WG_TRY(choose(primitive->yaml, "order", names, &order, error));
-    primitive->stage.merge.order = (wg_merge_order_t)order;
-    primitive->stage.taints = taints[order];
+    primitive->conduit.merge.order = (wg_merge_order_t)order;
+    primitive->conduit.taints = taints[order];
     return WG_OK;
 }
 
@@ -90,7 +90,7 @@ static wg_status_t read_watermark(wg_primitive_t *primitive, wg_error_t *error)
 {
     wg_yaml_t *watermark = wg_yaml_get(primitive->yaml, "watermark");
     if (watermark && watermark->kind == WG_YAML_MAP)
-        return positive_duration(watermark, "idle", &primitive->stage.merge.idle_ns, error);
+        return positive_duration(watermark, "idle", &primitive->conduit.merge.idle_ns, error);
     if (watermark && strcmp(watermark->text, "strict") == 0)
         return WG_OK;
     return wg_yaml_fail(watermark ? watermark : primitive->yaml, error,
@@ -101,21 +101,21 @@ static wg_status_t read_watermark(wg_primitive_t *primitive, wg_error_t *error)
 static wg_status_t read_fanin(wg_primitive_t *primitive, wg_error_t *error)
 {
     WG_TRY(read_order(primitive, error));
-    return primitive->stage.merge.order == WG_MERGE_TIMESTAMP ? read_watermark(primitive, error)
-                                                              : WG_OK;
+    return primitive->conduit.merge.order == WG_MERGE_TIMESTAMP ? read_watermark(primitive, error)
+                                                                : WG_OK;
 }
 
 static wg_status_t read_gather(wg_primitive_t *primitive, wg_error_t *error)
 {
     wg_yaml_t *yaml = primitive->yaml;
-    wg_stage_plan_t *stage = &primitive->stage;
+    wg_conduit_plan_t *conduit = &primitive->conduit;
     WG_TRY(read_order(primitive, error));
     WG_TRY(read_watermark(primitive, error));
     WG_TRY(wg_yaml_require(yaml, "budget", error));
-    WG_TRY(wg_yaml_size(yaml, "budget", &stage->merge.budget_bytes, error));
-    if (!stage->merge.budget_bytes || stage->merge.budget_bytes > 1 << 30)
+    WG_TRY(wg_yaml_size(yaml, "budget", &conduit->merge.budget_bytes, error));
+    if (!conduit->merge.budget_bytes || conduit->merge.budget_bytes > 1 << 30)
         return wg_yaml_fail(wg_yaml_peek(yaml, "budget"), error, "'budget' is from 1 byte to 1GiB");
-    return either(yaml, "skew", "block", "release", &stage->merge.release, error);
+    return either(yaml, "skew", "block", "release", &conduit->merge.release, error);
 }
 
 static wg_status_t read_bounds(wg_primitive_t *primitive, wg_yaml_t *partition, wg_error_t *error)
@@ -147,34 +147,34 @@ static wg_status_t read_scatter(wg_primitive_t *primitive, wg_error_t *error)
     static const char *const names[] = {"hash", "range", "round_robin", NULL};
     int function = 0;
     WG_TRY(choose(partition, "function", names, &function, error));
-    wg_stage_plan_t *stage = &primitive->stage;
-    stage->split.function = (wg_split_t)(WG_SPLIT_HASH + function);
-    if (stage->split.function != WG_SPLIT_ROUND_ROBIN)
-        WG_TRY(wg_yaml_name(partition, "field", stage->split.field, error));
-    return stage->split.function == WG_SPLIT_RANGE ? read_bounds(primitive, partition, error)
-                                                   : WG_OK;
+    wg_conduit_plan_t *conduit = &primitive->conduit;
+    conduit->split.function = (wg_split_t)(WG_SPLIT_HASH + function);
+    if (conduit->split.function != WG_SPLIT_ROUND_ROBIN)
+        WG_TRY(wg_yaml_name(partition, "field", conduit->split.field, error));
+    return conduit->split.function == WG_SPLIT_RANGE ? read_bounds(primitive, partition, error)
+                                                     : WG_OK;
 }
 
 static wg_status_t read_quorum(wg_primitive_t *primitive, wg_error_t *error)
 {
     wg_yaml_t *yaml = primitive->yaml;
-    wg_stage_plan_t *stage = &primitive->stage;
+    wg_conduit_plan_t *conduit = &primitive->conduit;
     uint32_t members = (uint32_t)primitive->from->count;
     WG_TRY(wg_yaml_require(yaml, "threshold", error));
     wg_yaml_t *threshold = wg_yaml_get(yaml, "threshold");
     if (strcmp(threshold->text, "majority") == 0)
-        stage->quorum.threshold = (uint32_t)wg_majority(members);
+        conduit->quorum.threshold = (uint32_t)wg_majority(members);
     else if (strcmp(threshold->text, "all") == 0)
-        stage->quorum.threshold = members;
-    else if (wg_yaml_u32(threshold, NULL, 1, members, &stage->quorum.threshold, NULL) != WG_OK)
+        conduit->quorum.threshold = members;
+    else if (wg_yaml_u32(threshold, NULL, 1, members, &conduit->quorum.threshold, NULL) != WG_OK)
         return wg_yaml_fail(threshold, error, "'threshold' is majority, all, or from 1 to %u",
                             (unsigned)members);
-    WG_TRY(positive_duration(yaml, "timeout", &stage->quorum.timeout_ns, error));
-    WG_TRY(wg_yaml_name(yaml, "round", stage->quorum.round_field, error));
-    WG_TRY(wg_yaml_name(yaml, "vote", stage->quorum.vote_field, error));
-    WG_TRY(either(yaml, "duplicates", "first", "last", &stage->quorum.last_vote_counts, error));
-    WG_TRY(either(yaml, "ties", "first", "report", &stage->quorum.reports_ties, error));
-    return either(yaml, "order", "decided", "opened", &stage->quorum.in_opening_order, error);
+    WG_TRY(positive_duration(yaml, "timeout", &conduit->quorum.timeout_ns, error));
+    WG_TRY(wg_yaml_name(yaml, "round", conduit->quorum.round_field, error));
+    WG_TRY(wg_yaml_name(yaml, "vote", conduit->quorum.vote_field, error));
+    WG_TRY(either(yaml, "duplicates", "first", "last", &conduit->quorum.last_vote_counts, error));
+    WG_TRY(either(yaml, "ties", "first", "report", &conduit->quorum.reports_ties, error));
+    return either(yaml, "order", "decided", "opened", &conduit->quorum.in_opening_order, error);
 }
 
 static const struct {
@@ -199,9 +199,10 @@ static wg_status_t read_ends(wg_primitive_t *primitive, const char *key, bool ma
     WG_TRY(wg_yaml_require(primitive->yaml, key, error));
     WG_TRY(wg_yaml_list(primitive->yaml, key, list, error));
     if (!many && (*list)->count != 1)
-        return wg_yaml_fail(*list, error, "a %s has one route as '%s'", primitive->stage.kind, key);
-    if (!(*list)->count || (*list)->count > WG_STAGE_INPUTS_MAX)
-        return wg_yaml_fail(*list, error, "'%s' takes 1 to %d entries", key, WG_STAGE_INPUTS_MAX);
+        return wg_yaml_fail(*list, error, "a %s has one route as '%s'", primitive->conduit.kind,
+                            key);
+    if (!(*list)->count || (*list)->count > WG_CONDUIT_INPUTS_MAX)
+        return wg_yaml_fail(*list, error, "'%s' takes 1 to %d entries", key, WG_CONDUIT_INPUTS_MAX);
     return WG_OK;
 }
 
@@ -213,7 +214,7 @@ wg_status_t wg_primitive_read(wg_primitive_t *primitive, wg_error_t *error)
     int kind = 0;
     WG_TRY(choose(primitive->yaml, "kind", names, &kind, error));
     primitive->kind = (wg_primitive_kind_t)kind;
-    primitive->stage.kind = names[kind];
+    primitive->conduit.kind = names[kind];
     WG_TRY(read_ends(primitive, kind == WG_QUORUM ? "members" : "from", kinds[kind].many_sources,
                      &primitive->from, error));
     WG_TRY(read_ends(primitive, "to", kinds[kind].many_outputs, &primitive->to, error));
@@ -224,7 +225,7 @@ wg_status_t wg_primitive_read(wg_primitive_t *primitive, wg_error_t *error)
 static wg_status_t check_field(const wg_primitive_t *primitive, const char *name, bool numeric,
                                wg_error_t *error)
 {
-    for (size_t i = 0; name[0] && i < primitive->stage.input_count; i++) {
+    for (size_t i = 0; name[0] && i < primitive->conduit.input_count; i++) {
         const wg_schema_t *schema = primitive->sources[i]->descriptor->schema.type;
         int field;
         WG_TRY(wg_deployment_field(schema, name, primitive->yaml, &field, error));
@@ -237,13 +238,13 @@ static wg_status_t check_field(const wg_primitive_t *primitive, const char *name
 
 wg_status_t wg_primitive_check(const wg_primitive_t *primitive, wg_error_t *error)
 {
-    const wg_stage_plan_t *stage = &primitive->stage;
+    const wg_conduit_plan_t *conduit = &primitive->conduit;
     const wg_descriptor_t *source = primitive->sources[0]->descriptor;
-    WG_TRY(
-        check_field(primitive, stage->split.field, stage->split.function == WG_SPLIT_RANGE, error));
-    WG_TRY(check_field(primitive, stage->quorum.round_field, false, error));
-    WG_TRY(check_field(primitive, stage->quorum.vote_field, false, error));
-    if (primitive->kind == WG_MIRROR && !stage->lossy &&
+    WG_TRY(check_field(primitive, conduit->split.field, conduit->split.function == WG_SPLIT_RANGE,
+                       error));
+    WG_TRY(check_field(primitive, conduit->quorum.round_field, false, error));
+    WG_TRY(check_field(primitive, conduit->quorum.vote_field, false, error));
+    if (primitive->kind == WG_MIRROR && !conduit->lossy &&
         !(source->retention.retained && primitive->outputs[0]->descriptor->retention.retained))
         return wg_yaml_fail_key(primitive->yaml, error,
                                 "this mirror would lose records in an outage; retain both of its "
@@ -255,7 +256,8 @@ wg_status_t wg_primitive_check(const wg_primitive_t *primitive, wg_error_t *erro
         return wg_yaml_fail(primitive->from, error,
                             "a broadcast that is used as state needs a source with a 'key', whose "
                             "records are deterministic and in order");
-    for (size_t i = 1; stage->merge.order == WG_MERGE_TIMESTAMP && i < stage->input_count; i++) {
+    for (size_t i = 1; conduit->merge.order == WG_MERGE_TIMESTAMP && i < conduit->input_count;
+         i++) {
         if (strcmp(primitive->sources[i]->descriptor->time.clock, source->time.clock) != 0)
             return wg_yaml_fail(
                 primitive->from, error,

@@ -1,39 +1,39 @@
-#include "node/primitives/stage.h"
+#include "node/primitives/conduit.h"
 
-static int64_t head_time(const wg_stage_input_t *input)
+static int64_t head_time(const wg_conduit_input_t *input)
 {
     return wg_record_time(input->records.batch, &input->head);
 }
 
-static int64_t idle_at(const wg_stage_input_t *input)
+static int64_t idle_at(const wg_conduit_input_t *input)
 {
-    int64_t idle_ns = input->stage->plan.merge.idle_ns;
+    int64_t idle_ns = input->conduit->plan.merge.idle_ns;
     return idle_ns && !input->ahead.count ? input->heard_ns + idle_ns : WG_NEVER;
 }
 
-static bool is_idle(const wg_stage_input_t *input)
+static bool is_idle(const wg_conduit_input_t *input)
 {
-    return idle_at(input) <= input->stage->mesh->loop->now_ns;
+    return idle_at(input) <= input->conduit->mesh->loop->now_ns;
 }
 
 /* No record still to come from it is earlier, if its own times do not go back. */
-static int64_t frontier(const wg_stage_input_t *input)
+static int64_t frontier(const wg_conduit_input_t *input)
 {
     if (input->has_head)
         return head_time(input);
     return WG_MAX(input->newest_ns, wg_reader_state(input->reader)->watermark_ns);
 }
 
-static wg_stage_input_t *earliest(wg_stage_t *stage, int64_t *until_ns, wg_taints_t *taints)
+static wg_conduit_input_t *earliest(wg_conduit_t *conduit, int64_t *until_ns, wg_taints_t *taints)
 {
-    wg_stage_input_t *first = NULL, *end = stage->inputs + stage->plan.input_count;
-    for (wg_stage_input_t *input = stage->inputs; input < end; input++) {
+    wg_conduit_input_t *first = NULL, *end = conduit->inputs + conduit->plan.input_count;
+    for (wg_conduit_input_t *input = conduit->inputs; input < end; input++) {
         if (input->has_head && (!first || head_time(input) < head_time(first)))
             first = input;
     }
-    bool overfull =
-        stage->plan.merge.release && wg_stage_buffered(stage) >= stage->plan.merge.budget_bytes;
-    for (wg_stage_input_t *input = stage->inputs; first && input < end; input++) {
+    bool overfull = conduit->plan.merge.release &&
+                    wg_conduit_buffered(conduit) >= conduit->plan.merge.budget_bytes;
+    for (wg_conduit_input_t *input = conduit->inputs; first && input < end; input++) {
         if (input == first)
             continue;
         if (frontier(input) >= head_time(first)) {
@@ -41,38 +41,38 @@ static wg_stage_input_t *earliest(wg_stage_t *stage, int64_t *until_ns, wg_taint
         } else if (is_idle(input) || overfull) {
             *taints = WG_TIME_ESTIMATED;
         } else {
-            stage->held = input;
+            conduit->held = input;
             return NULL;
         }
     }
     return first;
 }
 
-wg_stage_input_t *wg_merge_choose(wg_stage_t *stage, int64_t *until_ns, wg_taints_t *taints)
+wg_conduit_input_t *wg_merge_choose(wg_conduit_t *conduit, int64_t *until_ns, wg_taints_t *taints)
 {
     *until_ns = WG_NEVER;
     *taints = 0;
-    stage->held = NULL;
-    if (stage->plan.merge.order == WG_MERGE_TIMESTAMP)
-        return earliest(stage, until_ns, taints);
-    bool fair = stage->rounds || stage->plan.merge.order != WG_MERGE_PRIORITY;
-    size_t count = stage->plan.input_count;
+    conduit->held = NULL;
+    if (conduit->plan.merge.order == WG_MERGE_TIMESTAMP)
+        return earliest(conduit, until_ns, taints);
+    bool fair = conduit->rounds || conduit->plan.merge.order != WG_MERGE_PRIORITY;
+    size_t count = conduit->plan.input_count;
     for (size_t i = 0; i < count; i++) {
-        size_t index = (stage->turn + i) % count;
-        if (stage->inputs[index].has_head) {
-            stage->turn = fair ? index + 1 : 0;
-            return &stage->inputs[index];
+        size_t index = (conduit->turn + i) % count;
+        if (conduit->inputs[index].has_head) {
+            conduit->turn = fair ? index + 1 : 0;
+            return &conduit->inputs[index];
         }
     }
     return NULL;
 }
 
-int64_t wg_merge_watermark(const wg_stage_t *stage)
+int64_t wg_merge_watermark(const wg_conduit_t *conduit)
 {
     int64_t least_ns = WG_NEVER;
-    for (size_t i = 0; i < stage->plan.input_count; i++) {
-        const wg_stage_input_t *input = &stage->inputs[i];
-        if (stage->plan.merge.order != WG_MERGE_TIMESTAMP && input->ahead.count)
+    for (size_t i = 0; i < conduit->plan.input_count; i++) {
+        const wg_conduit_input_t *input = &conduit->inputs[i];
+        if (conduit->plan.merge.order != WG_MERGE_TIMESTAMP && input->ahead.count)
             return WG_NO_TIME; /* The reader's promise covers what is still held here. */
         if (is_idle(input))
             continue;
@@ -83,12 +83,12 @@ int64_t wg_merge_watermark(const wg_stage_t *stage)
     return least_ns == WG_NEVER ? WG_NO_TIME : least_ns;
 }
 
-int64_t wg_merge_due(const wg_stage_t *stage)
+int64_t wg_merge_due(const wg_conduit_t *conduit)
 {
     int64_t due_ns = WG_NEVER;
-    for (size_t i = 0; i < stage->plan.input_count; i++) {
-        if (!is_idle(&stage->inputs[i]))
-            due_ns = WG_MIN(due_ns, idle_at(&stage->inputs[i]));
+    for (size_t i = 0; i < conduit->plan.input_count; i++) {
+        if (!is_idle(&conduit->inputs[i]))
+            due_ns = WG_MIN(due_ns, idle_at(&conduit->inputs[i]));
     }
     return due_ns;
 }

@@ -20,10 +20,10 @@ static wg_status_t find_sources(wg_deployment_t *deployment, wg_primitive_t *pri
                              primitive->sources[0]->descriptor->schema.type))
             return wg_yaml_fail(item, error,
                                 "the inputs of a %s must have one schema; map this one",
-                                primitive->stage.kind);
-        primitive->stage.inputs[count++] = source->descriptor->identity.route;
+                                primitive->conduit.kind);
+        primitive->conduit.inputs[count++] = source->descriptor->identity.route;
     }
-    primitive->stage.input_count = count;
+    primitive->conduit.input_count = count;
     return WG_OK;
 }
 
@@ -47,16 +47,16 @@ static void inherit(const wg_primitive_t *primitive, wg_planned_route_t *route)
     wg_descriptor_t *output = route->descriptor;
     const wg_descriptor_t *first = primitive->sources[0]->descriptor;
     bool says_retain = route->listed && wg_yaml_peek(route->yaml, "retain");
-    for (size_t i = 0; i < primitive->stage.input_count; i++) {
+    for (size_t i = 0; i < primitive->conduit.input_count; i++) {
         const wg_descriptor_t *source = primitive->sources[i]->descriptor;
-        output->time.taints |= source->time.taints | primitive->stage.taints;
+        output->time.taints |= source->time.taints | primitive->conduit.taints;
         if (!says_retain && !output->retention.retained && source->retention.retained) {
             output->retention.retained = true;
             output->retention.max_bytes = source->retention.max_bytes;
             output->retention.max_age_ns = source->retention.max_age_ns;
         }
     }
-    if (primitive->stage.merge.order == WG_MERGE_TIMESTAMP)
+    if (primitive->conduit.merge.order == WG_MERGE_TIMESTAMP)
         output->time.taints |= WG_TIME_ESTIMATED | WG_ORDER_POSSIBLY_OUT_OF_ORDER;
     if (primitive->kind == WG_QUORUM)
         return;
@@ -83,10 +83,10 @@ static wg_status_t inherit_access(const wg_primitive_t *primitive, wg_planned_ro
         return wg_yaml_fail(route->yaml, error,
                             "bridge %s preserves its source's capabilities; remove 'export' and "
                             "'security' here, or say 'capabilities: replace'",
-                            primitive->stage.name);
+                            primitive->conduit.name);
     if (says_access(route) || primitive->own_capabilities)
         return WG_OK;
-    for (size_t i = 0; i < primitive->stage.input_count; i++) {
+    for (size_t i = 0; i < primitive->conduit.input_count; i++) {
         const wg_descriptor_t *source = primitive->sources[i]->descriptor;
         bool differs =
             i && memcmp(&source->security, &output->security, sizeof source->security) != 0;
@@ -107,14 +107,14 @@ static wg_status_t resolve(void *context, wg_deployment_t *deployment, wg_planne
     wg_primitive_t *primitive = context;
     WG_TRY(find_sources(deployment, primitive, error));
     const wg_descriptor_t *first = primitive->sources[0]->descriptor;
-    const char *node = primitive->stage.node[0] ? primitive->stage.node : first->identity.node;
+    const char *node = primitive->conduit.node[0] ? primitive->conduit.node : first->identity.node;
     WG_TRY(primitive->kind == WG_QUORUM
                ? infer_verdicts(route, node, error)
                : wg_deployment_infer(route, node, first->schema.type, error));
     inherit(primitive, route);
     WG_TRY(inherit_access(primitive, route, error));
-    for (size_t i = 0; i < primitive->stage.input_count; i++)
-        wg_deployment_edge(deployment, &primitive->stage.inputs[i],
+    for (size_t i = 0; i < primitive->conduit.input_count; i++)
+        wg_deployment_edge(deployment, &primitive->conduit.inputs[i],
                            &route->descriptor->identity.route, false, primitive->yaml);
     return WG_OK;
 }
@@ -122,17 +122,17 @@ static wg_status_t resolve(void *context, wg_deployment_t *deployment, wg_planne
 static wg_status_t declare_outputs(wg_deployment_t *deployment, wg_primitive_t *primitive,
                                    wg_error_t *error)
 {
-    WG_TRY(
-        wg_deployment_read_node(deployment, primitive->yaml, "node", primitive->stage.node, error));
+    WG_TRY(wg_deployment_read_node(deployment, primitive->yaml, "node", primitive->conduit.node,
+                                   error));
     WG_YAML_EACH (item, primitive->to) {
         wg_route_t name;
         WG_TRY(wg_yaml_route(item, NULL, &name, error));
         if (name.plane == WG_PLANE_WRITE)
             return wg_yaml_fail(item, error, "a %s cannot make commands; derive them with 'from:'",
-                                primitive->stage.kind);
+                                primitive->conduit.kind);
         wg_planned_route_t *route = wg_deployment_imply(deployment, &name, item);
         WG_TRY(wg_deployment_claim(
-            route, &(wg_claim_t){primitive->stage.name, WG_PRODUCER_BRIDGE, resolve, primitive},
+            route, &(wg_claim_t){primitive->conduit.name, WG_PRODUCER_BRIDGE, resolve, primitive},
             error));
         primitive->outputs[primitive->output_count++] = route;
     }
@@ -147,7 +147,7 @@ wg_status_t wg_primitives_declare(wg_deployment_t *deployment, void **config, wg
     WG_YAML_EACH (yaml, section) {
         wg_primitive_t *primitive = WG_NEW(wg_primitive_t);
         WG_PUSH(all->primitives, primitive);
-        WG_TRY(wg_yaml_key_name(yaml, "primitive", primitive->stage.name, error));
+        WG_TRY(wg_yaml_key_name(yaml, "primitive", primitive->conduit.name, error));
         WG_TRY(wg_yaml_map(yaml, NULL, &primitive->yaml, error));
         WG_TRY(wg_primitive_read(primitive, error));
         if (primitive->kind != WG_REPLICATE)
@@ -182,19 +182,19 @@ static wg_status_t add_copies(wg_deployment_t *deployment, wg_primitive_t *primi
                        &descriptor->retention.acks, error);
 }
 
-static wg_stage_plan_t *add_stage(wg_primitives_t *all, const wg_primitive_t *primitive,
-                                  const wg_descriptor_t *output)
+static wg_conduit_plan_t *add_conduit(wg_primitives_t *all, const wg_primitive_t *primitive,
+                                      const wg_descriptor_t *output)
 {
-    wg_stage_plan_t *stage = WG_NEW(wg_stage_plan_t);
-    memcpy(stage, &primitive->stage, sizeof *stage);
-    WG_SET_TEXT(stage->node, output->identity.node);
-    stage->output = output->identity.route;
-    stage->durable = output->retention.retained;
-    for (size_t i = 0; i < stage->input_count; i++)
-        stage->retained_inputs |= (uint32_t)primitive->sources[i]->descriptor->retention.retained
-                                  << i;
-    WG_PUSH(all->stages, stage);
-    return stage;
+    wg_conduit_plan_t *conduit = WG_NEW(wg_conduit_plan_t);
+    memcpy(conduit, &primitive->conduit, sizeof *conduit);
+    WG_SET_TEXT(conduit->node, output->identity.node);
+    conduit->output = output->identity.route;
+    conduit->durable = output->retention.retained;
+    for (size_t i = 0; i < conduit->input_count; i++)
+        conduit->retained_inputs |= (uint32_t)primitive->sources[i]->descriptor->retention.retained
+                                    << i;
+    WG_PUSH(all->conduits, conduit);
+    return conduit;
 }
 
 /* A part for another node is cut here and spooled, so that only it crosses the link. */
@@ -203,19 +203,19 @@ static wg_status_t plan_part(wg_deployment_t *deployment, wg_primitives_t *all,
 {
     const wg_descriptor_t *source = primitive->sources[0]->descriptor;
     const wg_descriptor_t *output = primitive->outputs[part]->descriptor;
-    const char *node = primitive->stage.node[0] ? primitive->stage.node : source->identity.node;
+    const char *node = primitive->conduit.node[0] ? primitive->conduit.node : source->identity.node;
     if (strcmp(output->identity.node, node) != 0) {
         wg_route_t name = {WG_PLANE_READ, WG_LAYER_INTERNAL, .family = "part",
                            .variant = WG_VARIANT_META, .version = 1};
-        WG_SET_TEXT(name.owner, primitive->stage.name);
+        WG_SET_TEXT(name.owner, primitive->conduit.name);
         snprintf(name.stream, sizeof name.stream, "p%u", (unsigned)part);
         wg_planned_route_t *spool = wg_deployment_imply(deployment, &name, primitive->to);
-        WG_TRY(wg_deployment_claim(spool, &(wg_claim_t){primitive->stage.name, WG_PRODUCER_BRIDGE},
-                                   error));
+        WG_TRY(wg_deployment_claim(
+            spool, &(wg_claim_t){primitive->conduit.name, WG_PRODUCER_BRIDGE}, error));
         WG_TRY(wg_deployment_infer(spool, node, source->schema.type, error));
         inherit(primitive, spool);
         spool->descriptor->visibility.level = WG_EXPORT_PRIVATE;
-        wg_stage_plan_t *carrier = add_stage(all, primitive, output);
+        wg_conduit_plan_t *carrier = add_conduit(all, primitive, output);
         carrier->inputs[0] = name;
         carrier->retained_inputs = spool->descriptor->retention.retained;
         memset(&carrier->split, 0, sizeof carrier->split);
@@ -223,11 +223,11 @@ static wg_status_t plan_part(wg_deployment_t *deployment, wg_primitives_t *all,
         wg_deployment_edge(deployment, &name, &output->identity.route, false, primitive->yaml);
         output = spool->descriptor;
     }
-    wg_stage_plan_t *stage = add_stage(all, primitive, output);
-    stage->split.part = part;
-    stage->split.parts = (uint32_t)primitive->output_count;
-    stage->split.least = part ? primitive->bounds[part - 1] : -INFINITY;
-    stage->split.below = part + 1 < stage->split.parts ? primitive->bounds[part] : INFINITY;
+    wg_conduit_plan_t *conduit = add_conduit(all, primitive, output);
+    conduit->split.part = part;
+    conduit->split.parts = (uint32_t)primitive->output_count;
+    conduit->split.least = part ? primitive->bounds[part - 1] : -INFINITY;
+    conduit->split.below = part + 1 < conduit->split.parts ? primitive->bounds[part] : INFINITY;
     return WG_OK;
 }
 
@@ -242,7 +242,7 @@ wg_status_t wg_primitives_check(wg_deployment_t *deployment, void *config, wg_er
             if (primitive->kind == WG_SCATTER)
                 WG_TRY(plan_part(deployment, all, primitive, part, error));
             else
-                add_stage(all, primitive, primitive->outputs[part]->descriptor);
+                add_conduit(all, primitive, primitive->outputs[part]->descriptor);
         }
     }
     return WG_OK;
@@ -253,9 +253,9 @@ void wg_primitives_release(void *config)
     wg_primitives_t *all = config;
     for (size_t i = 0; i < all->primitives.count; i++)
         free(all->primitives.items[i]);
-    for (size_t i = 0; i < all->stages.count; i++)
-        free(all->stages.items[i]);
+    for (size_t i = 0; i < all->conduits.count; i++)
+        free(all->conduits.items[i]);
     free(all->primitives.items);
-    free(all->stages.items);
+    free(all->conduits.items);
     free(all);
 }

@@ -1,12 +1,12 @@
-/* The mesh primitives of RFC 18, compiled to stages. A stage makes one route, on that route's own
- * node, from inputs anywhere. So it commits its output and its place in each input together, and
- * one that is slow or down holds back no other. */
+/* The mesh primitives of RFC 18, compiled to conduits. A conduit makes one route, on that route's
+ * own node, from inputs anywhere. So it commits its output and its place in each input together,
+ * and one that is slow or down holds back no other. */
 #pragma once
 
 #include "mesh/quorum.h"
 #include "node/config/deployment.h"
 
-enum { WG_STAGE_INPUTS_MAX = WG_QUORUM_MAX };
+enum { WG_CONDUIT_INPUTS_MAX = WG_QUORUM_MAX };
 
 typedef enum {
     WG_MERGE_PRIORITY,
@@ -21,7 +21,7 @@ typedef enum { WG_SPLIT_NONE, WG_SPLIT_HASH, WG_SPLIT_RANGE, WG_SPLIT_ROUND_ROBI
 typedef struct {
     char name[WG_NAME_SIZE], node[WG_NAME_SIZE];
     const char *kind; /* Static. */
-    wg_route_t inputs[WG_STAGE_INPUTS_MAX], output;
+    wg_route_t inputs[WG_CONDUIT_INPUTS_MAX], output;
     uint32_t input_count;
     uint32_t retained_inputs; /* A bit for each. */
     bool durable;             /* Its output is retained. */
@@ -50,13 +50,13 @@ typedef struct {
         char round_field[WG_NAME_SIZE], vote_field[WG_NAME_SIZE]; /* Else key, and payload. */
         bool last_vote_counts, reports_ties, in_opening_order;
     } quorum;
-} wg_stage_plan_t;
+} wg_conduit_plan_t;
 
 typedef struct wg_primitive wg_primitive_t;
 
 typedef struct {
     WG_VECTOR(wg_primitive_t *) primitives;
-    WG_VECTOR(wg_stage_plan_t *) stages;
+    WG_VECTOR(wg_conduit_plan_t *) conduits;
 } wg_primitives_t;
 
 /* The three steps of a service that reads `primitives:`. */

@@ -20,10 +20,10 @@ typedef enum {
 struct wg_primitive {
     wg_primitive_kind_t kind;
     wg_yaml_t *yaml, *from, *to;
-    wg_stage_plan_t stage; /* What its stages have in common. */
-    wg_planned_route_t *sources[WG_STAGE_INPUTS_MAX], *outputs[WG_STAGE_INPUTS_MAX];
+    wg_conduit_plan_t conduit; /* What its conduits have in common. */
+    wg_planned_route_t *sources[WG_CONDUIT_INPUTS_MAX], *outputs[WG_CONDUIT_INPUTS_MAX];
     size_t output_count;
-    double bounds[WG_STAGE_INPUTS_MAX];
+    double bounds[WG_CONDUIT_INPUTS_MAX];
     bool own_capabilities; /* A bridge whose destination does not inherit its source's. */
     bool as_state;         /* A broadcast. */
 };

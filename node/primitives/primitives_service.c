@@ -1,35 +1,35 @@
-/* Runs this node's stages of the deployment's `primitives:`. */
+/* Runs this node's conduits of the deployment's `primitives:`. */
 #include <stdio.h>
 
-#include "node/primitives/stage.h"
+#include "node/primitives/conduit.h"
 #include "node/query/provider.h"
 
-typedef WG_VECTOR(wg_stage_t *) stages_t;
+typedef WG_VECTOR(wg_conduit_t *) conduits_t;
 
 typedef struct {
     wg_node_t *node;
-    stages_t stages;
+    conduits_t conduits;
     wg_provider_t provider;
 } state_t;
 
-static void report_stage(const wg_stage_t *stage, wg_facts_t *facts)
+static void report_conduit(const wg_conduit_t *conduit, wg_facts_t *facts)
 {
-    const wg_stage_plan_t *plan = &stage->plan;
+    const wg_conduit_plan_t *plan = &conduit->plan;
     for (size_t i = 0; i < plan->input_count; i++)
         wg_facts_edge(facts,
                       &(wg_edge_fact_t){&plan->inputs[i], &plan->output, plan->kind, plan->name});
     if (plan->merge.budget_bytes)
-        wg_facts_buffer(facts,
-                        &(wg_buffer_fact_t){&plan->output, plan->name, plan->kind, "bytes",
-                                            wg_stage_buffered(stage), plan->merge.budget_bytes});
-    if (stage->rounds)
+        wg_facts_buffer(facts, &(wg_buffer_fact_t){&plan->output, plan->name, plan->kind, "bytes",
+                                                   wg_conduit_buffered(conduit),
+                                                   plan->merge.budget_bytes});
+    if (conduit->rounds)
         wg_facts_buffer(facts, &(wg_buffer_fact_t){&plan->output, plan->name, plan->kind, "rounds",
-                                                   wg_rounds_open(stage->rounds)});
+                                                   wg_rounds_open(conduit->rounds)});
     if (plan->taints)
         wg_facts_taint(facts, &(wg_taint_fact_t){&plan->output, plan->name, plan->taints});
-    if (!stage->held)
+    if (!conduit->held)
         return;
-    const wg_route_t *input = &plan->inputs[stage->held - stage->inputs];
+    const wg_route_t *input = &plan->inputs[conduit->held - conduit->inputs];
     char text[2 * WG_ROUTE_TEXT_SIZE];
     snprintf(text, sizeof text, "%s %s is waiting for the time of %s to advance", plan->kind,
              plan->name, wg_route_short(input).text);
@@ -39,11 +39,11 @@ static void report_stage(const wg_stage_t *stage, wg_facts_t *facts)
 static void report(void *context, wg_facts_t *facts)
 {
     const state_t *state = context;
-    for (size_t i = 0; i < state->stages.count; i++)
-        report_stage(state->stages.items[i], facts);
+    for (size_t i = 0; i < state->conduits.count; i++)
+        report_conduit(state->conduits.items[i], facts);
 }
 
-static bool runs_here(const state_t *state, const wg_stage_plan_t *plan)
+static bool runs_here(const state_t *state, const wg_conduit_plan_t *plan)
 {
     return strcmp(plan->node, state->node->mesh->node) == 0;
 }
@@ -53,8 +53,8 @@ static wg_status_t prepare(void *context, const void *config, wg_error_t *error)
     const state_t *state = context;
     const wg_primitives_t *all = config;
     for (size_t i = 0;
-         state->node->host && !state->node->mesh->net->secure && i < all->stages.count; i++) {
-        const wg_stage_plan_t *plan = all->stages.items[i];
+         state->node->host && !state->node->mesh->net->secure && i < all->conduits.count; i++) {
+        const wg_conduit_plan_t *plan = all->conduits.items[i];
         if (plan->secured && runs_here(state, plan))
             return wg_fail(error, WG_INVALID,
                            "bridge %s needs credentials, and this node has none; see `wiregraph "
@@ -65,32 +65,32 @@ static wg_status_t prepare(void *context, const void *config, wg_error_t *error)
 }
 
 /* Plans are zeroed and copied whole, so equal ones are equal in their padding too. */
-static bool same_plan(const wg_stage_plan_t *a, const wg_stage_plan_t *b)
+static bool same_plan(const wg_conduit_plan_t *a, const wg_conduit_plan_t *b)
 {
     return wg_bytes_equal(WG_KEY(*a), WG_KEY(*b));
 }
 
-/* A stage that has not changed goes on undisturbed. */
+/* A conduit that has not changed goes on undisturbed. */
 static void reload(void *context, const void *config)
 {
     state_t *state = context;
     const wg_primitives_t *all = config;
-    stages_t old = state->stages;
-    state->stages = (stages_t){0};
-    bool *kept = wg_alloc(all->stages.count + 1);
+    conduits_t old = state->conduits;
+    state->conduits = (conduits_t){0};
+    bool *kept = wg_alloc(all->conduits.count + 1);
     for (size_t i = 0; i < old.count; i++) {
         size_t at = 0;
-        while (at < all->stages.count && !same_plan(&old.items[i]->plan, all->stages.items[at]))
+        while (at < all->conduits.count && !same_plan(&old.items[i]->plan, all->conduits.items[at]))
             at++;
         kept[at] = true;
-        if (at < all->stages.count)
-            WG_PUSH(state->stages, old.items[i]);
+        if (at < all->conduits.count)
+            WG_PUSH(state->conduits, old.items[i]);
         else
-            wg_stage_destroy(old.items[i]);
+            wg_conduit_destroy(old.items[i]);
     }
-    for (size_t i = 0; i < all->stages.count; i++) {
-        if (!kept[i] && runs_here(state, all->stages.items[i]))
-            WG_PUSH(state->stages, wg_stage_create(state->node->mesh, all->stages.items[i]));
+    for (size_t i = 0; i < all->conduits.count; i++) {
+        if (!kept[i] && runs_here(state, all->conduits.items[i]))
+            WG_PUSH(state->conduits, wg_conduit_create(state->node->mesh, all->conduits.items[i]));
     }
     free(kept);
     free(old.items);

@@ -1,7 +1,7 @@
 /* A quorum's rounds. Each gets exactly one verdict, and is then remembered for a while, so that a
  * late vote does not open it again. */
 #include "core/base/varint.h"
-#include "node/primitives/stage.h"
+#include "node/primitives/conduit.h"
 
 /* A round takes a store key of its own, and a vote is kept whole until the verdict. */
 enum { ROUND_BYTES = 256, VOTE_BYTES = 1024, OPEN_MAX = 16384, CLOSED_MAX = 16384 };
@@ -30,7 +30,7 @@ typedef struct {
 } round_t;
 
 struct wg_rounds {
-    wg_stage_t *stage;
+    wg_conduit_t *conduit;
     wg_map_t by_name;
     wg_list_t open;  /* Not yet announced, as they opened. */
     wg_list_t ready; /* Those of them that are decided, as they were. */
@@ -64,17 +64,18 @@ static round_t *add_round(struct wg_rounds *rounds, wg_bytes_t name)
     round_t *round = wg_alloc(sizeof *round + name.size);
     round->name_size = name.size;
     memcpy(round->name, name.data, name.size);
-    round->deadline_ns = rounds->stage->mesh->loop->now_ns + rounds->stage->plan.quorum.timeout_ns;
+    round->deadline_ns =
+        rounds->conduit->mesh->loop->now_ns + rounds->conduit->plan.quorum.timeout_ns;
     wg_map_put(&rounds->by_name, name, round);
     return round;
 }
 
 static void save(struct wg_rounds *rounds, const round_t *round)
 {
-    wg_stage_t *stage = rounds->stage;
-    if (!stage->plan.durable)
+    wg_conduit_t *conduit = rounds->conduit;
+    if (!conduit->plan.durable)
         return;
-    wg_buffer_t *out = &stage->value;
+    wg_buffer_t *out = &conduit->value;
     out->size = 0;
     wg_pb_varint(out, SERIAL, round->serial);
     wg_pb_varint(out, OUTCOME, round->outcome);
@@ -82,12 +83,12 @@ static void save(struct wg_rounds *rounds, const round_t *round)
     wg_pb_varint(out, TAINTS, round->taints);
     for (size_t i = 0; i < round->votes.count; i++) {
         const vote_t *vote = &round->votes.items[i];
-        wg_pb_fixed64(out, MEMBER, stage->inputs[vote->member].route_id);
+        wg_pb_fixed64(out, MEMBER, conduit->inputs[vote->member].route_id);
         wg_pb_fixed64(out, EPOCH, vote->at.epoch);
         wg_pb_varint(out, OFFSET, vote->at.offset);
         wg_pb_bytes(out, VALUE, wg_buffer_bytes(&vote->value));
     }
-    wg_store_put(stage->mesh->store, wg_stage_key(stage, "round", name_of(round)),
+    wg_store_put(conduit->mesh->store, wg_conduit_key(conduit, "round", name_of(round)),
                  wg_buffer_bytes(out));
 }
 
@@ -99,7 +100,7 @@ static uint64_t choice_of(const vote_t *vote)
 /* With `final`, no more votes will count. */
 static void judge(struct wg_rounds *rounds, round_t *round, bool final)
 {
-    const wg_stage_plan_t *plan = &rounds->stage->plan;
+    const wg_conduit_plan_t *plan = &rounds->conduit->plan;
     wg_ballot_t ballot = {0};
     for (size_t i = 0; i < round->votes.count; i++)
         wg_ballot_cast(&ballot, round->votes.items[i].member, choice_of(&round->votes.items[i]));
@@ -130,7 +131,7 @@ static void judge(struct wg_rounds *rounds, round_t *round, bool final)
 }
 
 /* Appends a field as text, or `otherwise` if no field is named. */
-static bool read_part(const wg_stage_input_t *input, const char *field, wg_bytes_t otherwise,
+static bool read_part(const wg_conduit_input_t *input, const char *field, wg_bytes_t otherwise,
                       wg_buffer_t *out)
 {
     wg_type_t type;
@@ -138,7 +139,7 @@ static bool read_part(const wg_stage_input_t *input, const char *field, wg_bytes
     out->size = 0;
     if (!field[0])
         wg_buffer_append(out, otherwise.data, WG_MIN(otherwise.size, (size_t)VOTE_BYTES + 1));
-    else if (wg_stage_field(input, field, &type, &value))
+    else if (wg_conduit_field(input, field, &type, &value))
         wg_value_format(type, value, out);
     else
         return false;
@@ -162,20 +163,20 @@ static round_t *open_round(struct wg_rounds *rounds, wg_bytes_t name)
     return round;
 }
 
-void wg_rounds_vote(struct wg_rounds *rounds, const wg_stage_input_t *input)
+void wg_rounds_vote(struct wg_rounds *rounds, const wg_conduit_input_t *input)
 {
-    const wg_stage_plan_t *plan = &rounds->stage->plan;
+    const wg_conduit_plan_t *plan = &rounds->conduit->plan;
     if (!read_part(input, plan->quorum.round_field, input->head.key, &rounds->name) ||
         !read_part(input, plan->quorum.vote_field, input->head.payload, &rounds->value) ||
         !rounds->name.size || rounds->name.size > ROUND_BYTES || rounds->value.size > VOTE_BYTES) {
-        ++*wg_counter(rounds->stage->mesh->loop, "quorum_votes_refused_total{quorum=\"%s\"}",
+        ++*wg_counter(rounds->conduit->mesh->loop, "quorum_votes_refused_total{quorum=\"%s\"}",
                       plan->name);
         return;
     }
     round_t *round = wg_map_get(&rounds->by_name, wg_buffer_bytes(&rounds->name));
     if (!round)
         round = open_round(rounds, wg_buffer_bytes(&rounds->name));
-    size_t member = (size_t)(input - rounds->stage->inputs), at = 0;
+    size_t member = (size_t)(input - rounds->conduit->inputs), at = 0;
     while (at < round->votes.count && round->votes.items[at].member != member)
         at++;
     if (round->outcome || (at < round->votes.count && !plan->quorum.last_vote_counts)) {
@@ -185,14 +186,14 @@ void wg_rounds_vote(struct wg_rounds *rounds, const wg_stage_input_t *input)
     if (at == round->votes.count)
         WG_PUSH(round->votes, (vote_t){.member = member});
     vote_t *vote = &round->votes.items[at];
-    vote->at = wg_stage_address(input).at;
+    vote->at = wg_conduit_address(input).at;
     vote->value.size = 0;
     wg_buffer_append(&vote->value, rounds->value.data, rounds->value.size);
     round->taints |= input->head.taints;
     judge(rounds, round, false);
 }
 
-static void add_verdict(wg_stage_t *stage, const round_t *round)
+static void add_verdict(wg_conduit_t *conduit, const round_t *round)
 {
     enum { ROUND_FIELD, OUTCOME_FIELD, VALUE_FIELD, VOTES_FIELD, VOTERS_FIELD, FIELDS };
     wg_value_t values[FIELDS] = {{.bytes = name_of(round)},
@@ -206,24 +207,24 @@ static void add_verdict(wg_stage_t *stage, const round_t *round)
         if (backs && round->outcome == AGREED)
             values[VALUE_FIELD].bytes = wg_buffer_bytes(&round->votes.items[i].value);
     }
-    stage->value.size = 0;
-    wg_schema_encode(wg_mesh_descriptor(stage->mesh, &stage->plan.output)->schema.type, values,
-                     &stage->value);
-    wg_record_t record = wg_record(wg_buffer_bytes(&stage->value));
+    conduit->value.size = 0;
+    wg_schema_encode(wg_mesh_descriptor(conduit->mesh, &conduit->plan.output)->schema.type, values,
+                     &conduit->value);
+    wg_record_t record = wg_record(wg_buffer_bytes(&conduit->value));
     record.key = name_of(round);
     record.taints = round->taints | (round->outcome == TIMEOUT ? WG_DET_PROCESSING_CLOCK : 0);
-    wg_builder_add(&stage->builder, &record);
+    wg_builder_add(&conduit->builder, &record);
     for (size_t i = 0; i < round->votes.count; i++) {
         const vote_t *vote = &round->votes.items[i];
-        wg_builder_parents(&stage->builder,
-                           (wg_parents_t){{stage->inputs[vote->member].route_id, vote->at}, 1});
+        wg_builder_parents(&conduit->builder,
+                           (wg_parents_t){{conduit->inputs[vote->member].route_id, vote->at}, 1});
     }
 }
 
 static void announce(struct wg_rounds *rounds, round_t *round)
 {
-    wg_stage_t *stage = rounds->stage;
-    add_verdict(stage, round);
+    wg_conduit_t *conduit = rounds->conduit;
+    add_verdict(conduit, round);
     forget_votes(round);
     round->outcome = ANNOUNCED;
     save(rounds, round);
@@ -233,25 +234,25 @@ static void announce(struct wg_rounds *rounds, round_t *round)
         return;
     round_t *oldest = WG_OWNER(rounds->closed.first, round_t, link);
     wg_list_remove(&oldest->link);
-    if (stage->plan.durable)
-        wg_store_delete(stage->mesh->store, wg_stage_key(stage, "round", name_of(oldest)));
+    if (conduit->plan.durable)
+        wg_store_delete(conduit->mesh->store, wg_conduit_key(conduit, "round", name_of(oldest)));
     free_round(wg_map_remove(&rounds->by_name, name_of(oldest)));
 }
 
 int64_t wg_rounds_conclude(struct wg_rounds *rounds)
 {
-    wg_stage_t *stage = rounds->stage;
+    wg_conduit_t *conduit = rounds->conduit;
     int64_t due_ns = WG_NEVER;
     WG_LIST_EACH (round_t, round, &rounds->open, link) {
-        if (!round->outcome && round->deadline_ns > stage->mesh->loop->now_ns) {
+        if (!round->outcome && round->deadline_ns > conduit->mesh->loop->now_ns) {
             due_ns = round->deadline_ns;
             break;
         }
         if (!round->outcome)
             judge(rounds, round, true);
     }
-    while (!wg_builder_full(&stage->builder)) {
-        round_t *next = stage->plan.quorum.in_opening_order
+    while (!wg_builder_full(&conduit->builder)) {
+        round_t *next = conduit->plan.quorum.in_opening_order
                             ? WG_OWNER(rounds->open.first, round_t, link)
                             : WG_OWNER(rounds->ready.first, round_t, ready);
         if (!next || !next->outcome)
@@ -267,10 +268,10 @@ size_t wg_rounds_open(const struct wg_rounds *rounds)
 }
 
 /* NULL for a member that the quorum no longer has. */
-static vote_t *recall_vote(const wg_stage_t *stage, round_t *round, uint64_t route_id)
+static vote_t *recall_vote(const wg_conduit_t *conduit, round_t *round, uint64_t route_id)
 {
-    for (size_t member = 0; member < stage->plan.input_count; member++) {
-        if (stage->inputs[member].route_id == route_id) {
+    for (size_t member = 0; member < conduit->plan.input_count; member++) {
+        if (conduit->inputs[member].route_id == route_id) {
             WG_PUSH(round->votes, (vote_t){.member = member});
             return &round->votes.items[round->votes.count - 1];
         }
@@ -281,7 +282,7 @@ static vote_t *recall_vote(const wg_stage_t *stage, round_t *round, uint64_t rou
 static bool recall(void *context, wg_bytes_t key, wg_bytes_t value)
 {
     struct wg_rounds *rounds = context;
-    size_t prefix = rounds->stage->key.size;
+    size_t prefix = rounds->conduit->key.size;
     round_t *round = add_round(rounds, wg_bytes(key.data + prefix, key.size - prefix));
     uint64_t numbers[TAINTS + 1] = {0};
     vote_t *vote = NULL;
@@ -289,7 +290,7 @@ static bool recall(void *context, wg_bytes_t key, wg_bytes_t value)
         if (field.number <= TAINTS)
             numbers[field.number] = field.value;
         else if (field.number == MEMBER)
-            vote = recall_vote(rounds->stage, round, field.value);
+            vote = recall_vote(rounds->conduit, round, field.value);
         else if (vote && field.number == EPOCH)
             vote->at.epoch = field.value;
         else if (vote && field.number == OFFSET)
@@ -310,16 +311,16 @@ static int by_serial(const void *a, const void *b)
     return x->serial < y->serial ? -1 : x->serial > y->serial;
 }
 
-struct wg_rounds *wg_rounds_create(wg_stage_t *stage)
+struct wg_rounds *wg_rounds_create(wg_conduit_t *conduit)
 {
     struct wg_rounds *rounds = WG_NEW(struct wg_rounds);
-    rounds->stage = stage;
-    rounds->ignored = wg_counter(stage->mesh->loop, "quorum_votes_ignored_total{quorum=\"%s\"}",
-                                 stage->plan.name);
-    if (stage->plan.durable &&
-        wg_store_scan(stage->mesh->store, wg_stage_key(stage, "round", wg_text("")), recall,
+    rounds->conduit = conduit;
+    rounds->ignored = wg_counter(conduit->mesh->loop, "quorum_votes_ignored_total{quorum=\"%s\"}",
+                                 conduit->plan.name);
+    if (conduit->plan.durable &&
+        wg_store_scan(conduit->mesh->store, wg_conduit_key(conduit, "round", wg_text("")), recall,
                       rounds) != WG_OK)
-        wg_writer_write(stage->writer,
+        wg_writer_write(conduit->writer,
                         wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_DAMAGED}));
     WG_VECTOR(round_t *) all = {0};
     WG_MAP_EACH (entry, &rounds->by_name)

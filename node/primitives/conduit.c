@@ -1,0 +1,314 @@
+#include "node/primitives/conduit.h"
+
+#include <math.h>
+
+#include "core/base/text.h"
+#include "core/base/varint.h"
+
+/* Output batches in one go, after which the node's other work gets a turn. */
+enum { STEPS_PER_PUMP = 64, MARK_NUMBERS = 5 };
+
+wg_bytes_t wg_conduit_key(wg_conduit_t *conduit, const char *folder, wg_bytes_t name)
+{
+    conduit->key.size = 0;
+    wg_buffer_printf(&conduit->key, "primitives/%016llx/%s/",
+                     (unsigned long long)wg_route_id(&conduit->plan.output), folder);
+    wg_buffer_append(&conduit->key, name.data, name.size);
+    return wg_buffer_bytes(&conduit->key);
+}
+
+static wg_bytes_t mark_key(wg_conduit_input_t *input)
+{
+    uint8_t id[8];
+    wg_le_store(id, input->route_id, sizeof id);
+    return wg_conduit_key(input->conduit, "input", WG_KEY(id));
+}
+
+static void save_mark(wg_conduit_input_t *input)
+{
+    const wg_progress_mark_t *mark = &input->progress;
+    const uint64_t numbers[MARK_NUMBERS] = {mark->next.epoch, mark->next.offset,
+                                            mark->run_start.epoch, mark->run_start.offset,
+                                            mark->run_count};
+    wg_buffer_t *value = &input->conduit->value;
+    value->size = 0;
+    for (size_t i = 0; i < MARK_NUMBERS; i++)
+        wg_varint_put(value, numbers[i]);
+    wg_store_put(input->conduit->mesh->store, mark_key(input), wg_buffer_bytes(value));
+}
+
+static bool load_mark(wg_conduit_input_t *input)
+{
+    wg_buffer_t *value = &input->conduit->value;
+    value->size = 0;
+    if (wg_store_get(input->conduit->mesh->store, mark_key(input), value) != WG_OK)
+        return false;
+    wg_bytes_t rest = wg_buffer_bytes(value);
+    uint64_t numbers[MARK_NUMBERS];
+    for (size_t i = 0; i < MARK_NUMBERS; i++) {
+        if (!wg_varint_take(&rest, &numbers[i]))
+            return false;
+    }
+    input->progress =
+        (wg_progress_mark_t){{numbers[0], numbers[1]}, {numbers[2], numbers[3]}, numbers[4]};
+    return true;
+}
+
+size_t wg_conduit_buffered(const wg_conduit_t *conduit)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < conduit->plan.input_count; i++)
+        bytes += conduit->inputs[i].ahead.bytes;
+    return bytes;
+}
+
+wg_address_t wg_conduit_address(const wg_conduit_input_t *input)
+{
+    wg_cursor_t at = input->records.batch->at;
+    return (wg_address_t){input->route_id, {at.epoch, at.offset + input->records.index - 1}};
+}
+
+bool wg_conduit_field(const wg_conduit_input_t *input, const char *name, wg_type_t *type,
+                      wg_value_t *value)
+{
+    const wg_schema_t *schema = wg_reader_state(input->reader)->descriptor->schema.type;
+    int field = schema ? wg_schema_find(schema, name) : -1;
+    wg_value_t values[WG_FIELDS_MAX];
+    if (field < 0 || !wg_schema_decode(schema, input->head.payload, values))
+        return false;
+    *type = schema->fields[field].type;
+    *value = values[field];
+    return true;
+}
+
+/* Gives `batch` the times of `source`, and the next numbers of the input's run. */
+static void emit(wg_conduit_input_t *input, wg_batch_t *batch, const wg_batch_t *source)
+{
+    wg_conduit_t *conduit = input->conduit;
+    wg_progress_mark_t *mark = &input->progress;
+    uint8_t recipe[40];
+    const uint64_t parts[] = {wg_route_id(&conduit->plan.output), input->route_id,
+                              mark->run_start.epoch, mark->run_start.offset, batch->gap.cause};
+    for (size_t i = 0; i < WG_COUNT(parts); i++)
+        wg_le_store(recipe + 8 * i, parts[i], 8);
+    batch->origin = source->origin;
+    WG_SET_TEXT(batch->origin.producer, conduit->plan.name);
+    batch->origin.kind = WG_PRODUCER_BRIDGE;
+    batch->origin.incarnation = wg_hash(WG_KEY(recipe)) | 1;
+    batch->ingest_ns = source->ingest_ns;
+    batch->sequence = mark->run_count;
+    mark->run_count += batch->count;
+    wg_writer_write(conduit->writer, batch);
+}
+
+static void pass_gap(wg_conduit_input_t *input)
+{
+    wg_batch_t *gap = wg_queue_pop(&input->ahead);
+    wg_gap_t upstream = {WG_GAP_UPSTREAM};
+    if (!input->conduit->plan.split.function && !input->conduit->rounds)
+        upstream.missing = gap->gap.missing;
+    input->progress = (wg_progress_mark_t){wg_batch_end(gap), wg_batch_end(gap)};
+    emit(input, wg_batch_create_gap((wg_cursor_t){0}, 1, upstream), gap);
+    input->progress.run_count = 0;
+    input->moved = true;
+    wg_batch_release(gap);
+}
+
+/* Reads ahead as far as the budget allows. Returns false if a gap is next, which it has passed. */
+static bool fill(wg_conduit_input_t *input)
+{
+    wg_conduit_t *conduit = input->conduit;
+    for (wg_batch_t *batch;
+         (!input->ahead.count || wg_conduit_buffered(conduit) < conduit->plan.merge.budget_bytes) &&
+         (batch = wg_reader_next(input->reader));) {
+        wg_queue_push(&input->ahead, batch);
+        input->heard_ns = conduit->mesh->loop->now_ns;
+    }
+    if (input->has_head || !input->ahead.count)
+        return true;
+    const wg_batch_t *batch = wg_queue_at(&input->ahead, 0);
+    if (batch->gap.cause) {
+        pass_gap(input);
+        return false;
+    }
+    if (!input->progress.run_start.epoch)
+        input->progress.run_start = batch->at;
+    wg_records_open(&input->records, batch);
+    input->has_head = wg_records_next(&input->records, &input->head);
+    if (!input->has_head)
+        wg_batch_release(wg_queue_pop(&input->ahead));
+    return input->has_head;
+}
+
+static bool in_part(wg_conduit_t *conduit, const wg_conduit_input_t *input)
+{
+    const wg_conduit_plan_t *plan = &conduit->plan;
+    if (plan->split.function == WG_SPLIT_ROUND_ROBIN)
+        return wg_conduit_address(input).at.offset % plan->split.parts == plan->split.part;
+    wg_bytes_t key = input->head.key;
+    wg_type_t type;
+    wg_value_t value;
+    if (plan->split.field[0]) {
+        if (!wg_conduit_field(input, plan->split.field, &type, &value))
+            return plan->split.part == 0;
+        if (plan->split.function == WG_SPLIT_RANGE) {
+            double number = wg_value_number(type, value);
+            return isnan(number) ? plan->split.part == 0
+                                 : number >= plan->split.least &&
+                                       (number < plan->split.below || isinf(plan->split.below));
+        }
+        conduit->value.size = 0;
+        wg_value_format(type, value, &conduit->value);
+        key = wg_buffer_bytes(&conduit->value);
+    }
+    return wg_hash(key) % plan->split.parts == plan->split.part;
+}
+
+static void copy_head(wg_conduit_input_t *input, wg_taints_t taints)
+{
+    wg_conduit_t *conduit = input->conduit;
+    if (conduit->plan.split.function && !in_part(conduit, input))
+        return;
+    wg_record_t record = input->head;
+    record.taints |= taints | conduit->plan.taints;
+    wg_builder_add(&conduit->builder, &record);
+    wg_address_t parent = wg_conduit_address(input);
+    wg_builder_parents(&conduit->builder, (wg_parents_t){parent, 1});
+    wg_address_t root = wg_records_root(&input->records, input->route_id);
+    if (root.route_id != parent.route_id)
+        wg_builder_parents(&conduit->builder, (wg_parents_t){root, 1, .root = true});
+}
+
+/* Takes heads from one batch, and writes at most one. */
+static void take(wg_conduit_input_t *input, int64_t until_ns, wg_taints_t taints)
+{
+    wg_conduit_t *conduit = input->conduit;
+    const wg_batch_t *source = input->records.batch;
+    do {
+        int64_t time_ns = wg_record_time(source, &input->head);
+        bool late =
+            conduit->plan.merge.order == WG_MERGE_TIMESTAMP && time_ns < conduit->emitted_ns;
+        input->newest_ns = WG_MAX(input->newest_ns, time_ns);
+        conduit->emitted_ns = WG_MAX(conduit->emitted_ns, time_ns);
+        if (conduit->rounds)
+            wg_rounds_vote(conduit->rounds, input);
+        else
+            copy_head(input, taints | (late ? WG_ORDER_POSSIBLY_OUT_OF_ORDER : 0));
+        input->progress.next = wg_conduit_address(input).at;
+        input->progress.next.offset++;
+        input->has_head = wg_records_next(&input->records, &input->head);
+    } while (input->has_head && !wg_builder_full(&conduit->builder) &&
+             wg_record_time(source, &input->head) <= until_ns);
+    input->moved = true;
+    wg_batch_t *batch = conduit->rounds ? NULL : wg_builder_finish(&conduit->builder);
+    if (batch)
+        emit(input, batch, source);
+    if (!input->has_head)
+        wg_batch_release(wg_queue_pop(&input->ahead));
+}
+
+/* Does one thing that may write, or is false. */
+static bool step(wg_conduit_t *conduit, int64_t *due_ns)
+{
+    *due_ns = conduit->rounds ? wg_rounds_conclude(conduit->rounds) : WG_NEVER;
+    wg_batch_t *verdicts = wg_builder_finish(&conduit->builder);
+    if (verdicts) {
+        wg_writer_write(conduit->writer, verdicts);
+        return true;
+    }
+    for (size_t i = 0; i < conduit->plan.input_count; i++) {
+        if (!fill(&conduit->inputs[i]))
+            return true;
+    }
+    int64_t until_ns;
+    wg_taints_t taints;
+    wg_conduit_input_t *input = wg_merge_choose(conduit, &until_ns, &taints);
+    if (input)
+        take(input, until_ns, taints);
+    return input;
+}
+
+static void pump(void *context)
+{
+    wg_conduit_t *conduit = context;
+    int64_t due_ns = WG_NEVER;
+    size_t steps = 0;
+    while (wg_writer_has_room(conduit->writer) && step(conduit, &due_ns)) {
+        if (++steps == STEPS_PER_PUMP) {
+            wg_task_soon(&conduit->pump);
+            break;
+        }
+    }
+    for (size_t i = 0; i < conduit->plan.input_count; i++) {
+        if (conduit->inputs[i].moved && conduit->plan.durable)
+            save_mark(&conduit->inputs[i]);
+        conduit->inputs[i].moved = false;
+    }
+    int64_t watermark_ns = conduit->rounds ? WG_NO_TIME : wg_merge_watermark(conduit);
+    if (watermark_ns != WG_NO_TIME)
+        wg_writer_watermark(conduit->writer, watermark_ns);
+    wg_task_at(&conduit->pump, WG_MIN(due_ns, wg_merge_due(conduit)));
+}
+
+static void wake(void *context)
+{
+    wg_task_soon(&((wg_conduit_t *)context)->pump);
+}
+
+static void open_input(wg_conduit_t *conduit, size_t index)
+{
+    const wg_conduit_plan_t *plan = &conduit->plan;
+    wg_conduit_input_t *input = &conduit->inputs[index];
+    *input = (wg_conduit_input_t){.conduit = conduit,
+                                  .route_id = wg_route_id(&plan->inputs[index]),
+                                  .heard_ns = conduit->mesh->loop->now_ns,
+                                  .newest_ns = WG_NO_TIME};
+    wg_read_spec_t spec = {
+        .route = plan->inputs[index], .lossy = plan->lossy, .changed = wake, .context = conduit};
+    WG_SET_TEXT(spec.name, plan->name);
+    if (plan->durable && load_mark(input)) {
+        spec.start = WG_START_CURSOR;
+        spec.cursor = input->progress.next;
+    } else if (plan->durable && plan->retained_inputs >> index & 1) {
+        spec.start = WG_START_FIRST;
+    }
+    input->reader = wg_reader_open(conduit->mesh, &spec);
+}
+
+wg_conduit_t *wg_conduit_create(wg_mesh_t *mesh, const wg_conduit_plan_t *plan)
+{
+    wg_conduit_t *conduit =
+        wg_alloc(sizeof *conduit + plan->input_count * sizeof(wg_conduit_input_t));
+    memcpy(&conduit->plan, plan, sizeof *plan);
+    conduit->mesh = mesh;
+    conduit->emitted_ns = WG_NO_TIME;
+    wg_task_init(&conduit->pump, mesh->loop, pump, conduit);
+    wg_write_spec_t spec = {.route = plan->output,
+                            .kind = WG_PRODUCER_BRIDGE,
+                            .forwarding = !plan->quorum.threshold,
+                            .changed = wake,
+                            .context = conduit};
+    WG_SET_TEXT(spec.producer, plan->name);
+    conduit->writer = wg_writer_open(mesh, &spec);
+    for (size_t i = 0; i < plan->input_count; i++)
+        open_input(conduit, i);
+    if (plan->quorum.threshold)
+        conduit->rounds = wg_rounds_create(conduit);
+    wake(conduit);
+    return conduit;
+}
+
+void wg_conduit_destroy(wg_conduit_t *conduit)
+{
+    for (size_t i = 0; i < conduit->plan.input_count; i++) {
+        wg_reader_close(conduit->inputs[i].reader);
+        wg_queue_clear(&conduit->inputs[i].ahead);
+    }
+    wg_rounds_destroy(conduit->rounds);
+    wg_writer_close(conduit->writer);
+    wg_task_cancel(&conduit->pump);
+    wg_builder_free(&conduit->builder);
+    wg_buffer_free(&conduit->key);
+    wg_buffer_free(&conduit->value);
+    free(conduit);
+}
