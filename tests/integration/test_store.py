@@ -2,6 +2,9 @@
 
 import ctypes
 import struct
+import subprocess
+
+import pytest
 
 from harness import numbered, until
 from secured import secured
@@ -108,3 +111,24 @@ def test_restarting_each_secured_node_under_load_loses_nothing(mesh):
     writer.wait()
     until(lambda: len(reader.lines) >= 6000)
     assert reader.out == numbered(0, 6000) and "gap" not in reader.err
+
+
+def test_a_node_keeps_recording_on_a_full_disk(mesh):
+    disk = mesh.folder / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "none", disk]).returncode:
+        pytest.skip("cannot mount a small disk here")
+    try:
+        a = mesh.node("a", start=False)
+        a.data = disk / "a"
+        a.start()
+        for part in range(12):
+            a.run("pub", ROUTE, "--retain", input=numbered(part * 5000, part * 5000 + 5000, 1000))
+        assert "evicting the oldest" in a.log
+        a.kill()
+        kept = a.start().run("replay", ROUTE, status=None).out
+        count = kept.count("\n")
+        assert 5000 <= count < 40000 and kept == numbered(60000 - count, 60000, 1000)
+        a.run("pub", ROUTE, input="more\n")
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)

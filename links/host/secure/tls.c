@@ -5,6 +5,7 @@
 #include "links/host/secure/tls_config.h"
 #include "links/outbox.h"
 
+#define NOT_TLS "the other end does not speak TLS; does only one side have credentials?"
 #define ENROLMENT_NAME "enrol.wiregraph.invalid"
 
 enum {
@@ -32,7 +33,7 @@ typedef struct {
     mbedtls_ssl_context ssl;
     wg_task_t advance, cut;
 
-    bool dialled, enrolling, established, answered, closed, receiving, destroyed;
+    bool dialled, heard, enrolling, established, answered, closed, receiving, destroyed;
     char expected[WG_NAME_SIZE];
     wg_digest_t pinned;
     wg_subject_t peer;
@@ -91,7 +92,7 @@ static void tell_closed(tls_pipe_t *self, const char *reason)
     self->pipe.events->closed(self->pipe.context, reason);
 }
 
-static const char *explain(const tls_pipe_t *self, int code)
+static const char *explain(int code)
 {
     switch (code) {
     case MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY:
@@ -100,10 +101,6 @@ static const char *explain(const tls_pipe_t *self, int code)
         return "the other end refused these credentials: revoked, expired or of another mesh";
     case MBEDTLS_ERR_SSL_NO_CLIENT_CERTIFICATE:
         return "the other end has no certificate";
-    case MBEDTLS_ERR_SSL_INVALID_RECORD:
-        return self->established ? NULL
-                                 : "the other end does not speak TLS; does only one side have "
-                                   "credentials?";
     default:
         return NULL;
     }
@@ -112,7 +109,7 @@ static const char *explain(const tls_pipe_t *self, int code)
 static void fail(tls_pipe_t *self, int code)
 {
     wg_error_t error;
-    const char *reason = self->objection ? self->objection : explain(self, code);
+    const char *reason = self->objection ? self->objection : explain(code);
     if (!reason) {
         wg_crypto_fail(&error, WG_DENIED, "TLS failed", code);
         reason = error.message;
@@ -283,11 +280,25 @@ static void decrypt(tls_pipe_t *self)
     }
 }
 
+/* mbedTLS would wait for the rest of what it takes for a long record. */
+static bool begins_like_tls(wg_bytes_t bytes)
+{
+    enum { ALERT = 21, HANDSHAKE = 22, MAJOR_VERSION = 3 };
+    return (bytes.data[0] == ALERT || bytes.data[0] == HANDSHAKE) &&
+           (bytes.size < 2 || bytes.data[1] == MAJOR_VERSION);
+}
+
 static void on_received(void *context, wg_bytes_t bytes)
 {
     tls_pipe_t *self = context;
     if (self->closed || wg_task_pending(&self->cut))
         return;
+    if (!self->heard && bytes.size && !begins_like_tls(bytes)) {
+        self->objection = NOT_TLS;
+        fail(self, 0);
+        return;
+    }
+    self->heard = true;
     self->incoming = bytes;
     self->receiving = true;
     while (!self->established && self->incoming.size && shake_hands(self))
