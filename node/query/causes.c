@@ -1,7 +1,5 @@
 /* One node's part in `why`: the reasons that it knows for routes to stop, the edges to walk, and
  * when each of its routes last had a record. */
-#include <inttypes.h>
-
 #include "node/query/audit.h"
 #include "node/query/kinds.h"
 
@@ -41,18 +39,20 @@ static void examine_route(void *context, const wg_route_facts_t *facts)
         wg_json_set_ns(row, "idle_ns", query->mesh->loop->now_ns - facts->last_ns);
 }
 
-/* A bridge or an operator is only held up by what is behind it, which has a row of its own. */
+/* A bridge or an operator is only held up by what is behind it, which has a row of its own. Behind
+ * a bridge, a client holds nothing back on this node, and is known by its spent credit. */
 static void examine_party(void *context, const wg_party_facts_t *party)
 {
     wg_query_t *query = context;
-    if (party->writes || party->lossy || !(party->blocked || party->stalled))
-        return;
     bool client = party->caller && !party->caller->node[0];
-    const char *name = party->caller && !client ? party->caller->node : party->name;
-    wg_json_set_format(
-        add_cause(query, party->route, client ? "blocked_consumer" : "blocked_relay"), "text",
-        "subscriber %s on %s is not taking the records of %s and is %" PRIu64 " behind", name,
-        query->mesh->node, wg_route_short(party->route).text, party->lag);
+    bool holds = party->blocked || party->stalled;
+    if (party->writes || party->lossy || !(holds || (client && wg_party_lacks_credit(party))))
+        return;
+    const char *cause = !client ? "blocked_relay" : holds ? "blocked_consumer" : "slow_consumer";
+    wg_json_set_format(add_cause(query, party->route, cause), "text",
+                       "subscriber %s on %s is not taking the records of %s as fast as they come",
+                       party->caller && !client ? party->caller->node : party->name,
+                       query->mesh->node, wg_route_short(party->route).text);
 }
 
 static void add_denials(wg_query_t *query)

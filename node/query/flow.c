@@ -9,6 +9,12 @@ typedef struct {
     json_t *by_route;
 } tally_t;
 
+bool wg_party_lacks_credit(const wg_party_facts_t *party)
+{
+    return party->caller && party->granted_bytes &&
+           (party->credit_records <= 0 || party->credit_bytes <= 0);
+}
+
 static void tally_route(void *context, const wg_route_facts_t *facts)
 {
     const tally_t *tally = context;
@@ -80,7 +86,9 @@ void wg_watermarks_part(wg_query_t *query)
 
 static const char *party_state(const wg_party_facts_t *party)
 {
-    return party->stalled ? "stalled" : party->blocked ? "blocked" : "active";
+    return party->stalled                                   ? "stalled"
+           : party->blocked || wg_party_lacks_credit(party) ? "blocked"
+                                                            : "active";
 }
 
 /* A bridge is known by its node, whatever name it gives. */
@@ -121,17 +129,17 @@ static void add_credit(void *context, const wg_party_facts_t *party)
         return;
     char name[WG_NAME_SIZE + 8];
     snprintf(name, sizeof name, "%s %s", party->writes ? "from" : "to", party_name(party));
-    bool spent = party->credit_records <= 0 || party->credit_bytes <= 0;
-    wg_facts_credit(context, &(wg_credit_fact_t){.route = party->route,
-                                                 .name = name,
-                                                 .credit_records = party->credit_records,
-                                                 .credit_bytes = party->credit_bytes,
-                                                 .granted_bytes = party->granted_bytes,
-                                                 .dropped = party->dropped,
-                                                 .waits = party->waits,
-                                                 .opened_ns = party->opened_ns,
-                                                 .waited_ns = party->waited_ns,
-                                                 .blocked = party->blocked || spent});
+    wg_facts_credit(context,
+                    &(wg_credit_fact_t){.route = party->route,
+                                        .name = name,
+                                        .credit_records = party->credit_records,
+                                        .credit_bytes = party->credit_bytes,
+                                        .granted_bytes = party->granted_bytes,
+                                        .dropped = party->dropped,
+                                        .waits = party->waits,
+                                        .opened_ns = party->opened_ns,
+                                        .waited_ns = party->waited_ns,
+                                        .blocked = party->blocked || wg_party_lacks_credit(party)});
 }
 
 void wg_credits_part(wg_query_t *query)

@@ -223,7 +223,8 @@ static void start_from_found(wg_query_t *query)
 
 static void search_by_name(wg_query_t *query, wg_bytes_t name)
 {
-    json_t *request = json_pack("{ssss}", "query", "trace_step", "pattern", query->pattern);
+    json_t *request = json_pack("{ssss}", "query", "trace_step", "pattern",
+                                query->pattern[0] ? query->pattern : "*");
     wg_json_set_base64(request, "name", name);
     wg_json_set_ns(request, "since_utc_ns", query->since_utc_ns);
     int64_t now_ns = query->mesh->loop->now_ns;

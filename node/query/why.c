@@ -3,12 +3,12 @@
 #include "mesh/membership.h"
 #include "node/query/kinds.h"
 
-enum { PROBERS_MAX = 3, PROBED_MAX = 16, DEPTH_MAX = 64 };
+enum { PROBERS_MAX = 3, PROBED_MAX = 16, DEPTH_MAX = 64, RELAYS_MAX = 4 };
 #define FLOWING_NS WG_SECONDS(2)
 #define RECENT_DENIAL_NS WG_SECONDS(60)
 
 /* A higher rank explains more; within one, what is further upstream does. */
-typedef enum { NONE, QUIET, DENIAL, WAITING, RELAYED, FAULT } rank_t;
+typedef enum { NONE, QUIET, MINOR, WAITING, RELAYED, FAULT } rank_t;
 
 typedef struct {
     wg_query_t *query;
@@ -63,11 +63,12 @@ static void offer(walk_t *walk, const json_t *row, rank_t rank)
         (rank == walk->best_rank && json_array_size(walk->path) <= best_depth))
         return;
     json_decref(walk->best);
-    walk->best =
-        json_pack("{ssssssssso}", "route", wg_json_text_of(row, "route"), "node",
-                  wg_json_text_of(row, "node"), "cause",
-                  is(row, "blocked_relay") ? "blocked_consumer" : wg_json_text_of(row, "cause"),
-                  "text", wg_json_text_of(row, "text"), "path", json_copy(walk->path));
+    walk->best = json_pack("{ssssssssso}", "route", wg_json_text_of(row, "route"), "node",
+                           wg_json_text_of(row, "node"), "cause",
+                           is(row, "blocked_relay") || is(row, "slow_consumer")
+                               ? "blocked_consumer"
+                               : wg_json_text_of(row, "cause"),
+                           "text", wg_json_text_of(row, "text"), "path", json_copy(walk->path));
     walk->best_rank = rank;
 }
 
@@ -129,15 +130,17 @@ static bool blame_owner(walk_t *walk, const char *route)
                            : member->state == WG_MEMBER_LEFT ? "was stopped"
                            : member->state == WG_MEMBER_DEAD
                                ? "is dead or cut off from all others"
-                               : "answers no one and is probably dead");
+                               : "answers no one: it is dead, or its links are cut");
     offer(walk, row, FAULT);
     json_decref(row);
     return true;
 }
 
-/* An operator that takes nothing is usually held up by a reader of its output. */
+/* A bridge or an operator that takes nothing is usually held up by a reader behind it. */
 static void blame_downstream(walk_t *walk, const char *route, int depth)
 {
+    if (find_row(walk, route, "slow_consumer"))
+        offer(walk, find_row(walk, route, "slow_consumer"), FAULT);
     const char *output;
     json_t *rows, *row;
     size_t i;
@@ -147,7 +150,7 @@ static void blame_downstream(walk_t *walk, const char *route, int depth)
                 continue;
             if (find_row(walk, output, "blocked_consumer"))
                 offer(walk, find_row(walk, output, "blocked_consumer"), FAULT);
-            else if (find_row(walk, output, "blocked_relay") && depth < 4)
+            else if (find_row(walk, output, "blocked_relay") && depth < RELAYS_MAX)
                 blame_downstream(walk, output, depth + 1);
         }
     }
@@ -161,9 +164,11 @@ static rank_t rank_of(const walk_t *walk, const json_t *row, const char *reader)
         return NONE;
     if (is(row, "cut_link"))
         return !reader || strcmp(reader, wg_json_text_of(row, "node")) == 0 ? FAULT : NONE;
+    if (is(row, "slow_consumer"))
+        return reader ? NONE : MINOR;
     if (is(row, "denied")) {
         int64_t age_ns = wg_json_integer_of(row, "idle_ns");
-        return age_ns < idle_ns(walk, route) || age_ns < RECENT_DENIAL_NS ? DENIAL : NONE;
+        return age_ns < idle_ns(walk, route) || age_ns < RECENT_DENIAL_NS ? MINOR : NONE;
     }
     return is(row, "blocked_relay") ? RELAYED : is(row, "held_watermark") ? WAITING : FAULT;
 }
