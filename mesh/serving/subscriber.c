@@ -113,6 +113,17 @@ static void close_reader(wg_served_t *served)
     wg_reader_close(((subscriber_t *)served)->reader);
 }
 
+/* The time that a subscriber says it has waited can start it in the past, which is a replay. */
+static int64_t credible_wait(const wg_served_t *served, uint64_t waited_ns)
+{
+    wg_visitor_t *visitor = served->visitor;
+    wg_descriptor_t *descriptor = wg_descriptor_create(&served->route, visitor->mesh->node);
+    wg_status_t status =
+        wg_mesh_check(visitor->mesh, &visitor->caller, WG_MAY_REPLAY, descriptor, NULL);
+    wg_descriptor_release(descriptor);
+    return status == WG_OK ? (int64_t)WG_MIN(waited_ns, (uint64_t)INT64_MAX / 4) : 0;
+}
+
 void wg_serve_subscribe(wg_visitor_t *visitor, const Wiregraph__V1__Subscribe *request)
 {
     static const wg_served_ops_t ops = {on_frame, NULL, pump, close_reader};
@@ -132,7 +143,7 @@ void wg_serve_subscribe(wg_visitor_t *visitor, const Wiregraph__V1__Subscribe *r
         .start = (wg_start_t)request->start,
         .cursor = {request->epoch, request->offset},
         .since_utc_ns = request->since_utc_ns,
-        .waited_ns = (int64_t)WG_MIN(request->waited_ns, (uint64_t)INT64_MAX / 4),
+        .waited_ns = credible_wait(&self->served, request->waited_ns),
         .bounded = request->bounded,
         .limit = request->start == (int)WG_START_CURSOR && request->bounded ? request->limit : 0,
         .must_exist = request->must_exist,
