@@ -60,6 +60,9 @@ typedef struct {
     bool lossy;           /* Never holds a publisher back. */
     /* Every offset, even of a record that a new epoch repeats: for those who pass batches on. */
     bool verbatim;
+    /* After an outage, goes on with live records, and fills in the backlog behind them with
+     * WG_ORDER_POSSIBLY_OUT_OF_ORDER. A reader inside a node only gets a WG_GAP_DEFERRED. */
+    bool live_first;
     bool direct;             /* From that node's own log. */
     bool as_stored;          /* Damage there is a gap, not a reason to ask a copy. */
     char name[WG_NAME_SIZE]; /* Shown to operators. */

@@ -13,6 +13,9 @@ struct wg_subscription {
     bool started, closed;
     wg_error_t *why_closed;
     wg_seen_t seen;
+    wg_queue_t deferred; /* Gaps to fill in, of which `backfill` reads the first. */
+    wg_subscription_t *backfill;
+    wg_task_t retry;
 };
 
 static void grant(wg_subscription_t *subscription, bool anyway)
@@ -43,6 +46,7 @@ static void send_request(wg_stream_t *stream)
     request.bounded = spec->bounded;
     if (spec->limit)
         request.limit = spec->cursor.offset + spec->limit - cursor.offset;
+    request.live_first = spec->live_first;
     request.lossy = spec->lossy;
     request.direct = spec->direct;
     request.as_stored = spec->as_stored;
@@ -108,6 +112,57 @@ static wg_status_t on_batch(wg_stream_t *stream, wg_batch_t *batch, wg_error_t *
     return WG_OK;
 }
 
+static void on_backfill(void *stream)
+{
+    wg_stream_notify(stream);
+}
+
+/* A read that breaks off is begun again from where it was, unless the records are gone. */
+static wg_batch_t *end_backfill(wg_subscription_t *subscription)
+{
+    const wg_read_state_t *state = wg_subscription_state(subscription->backfill);
+    wg_batch_t *range = wg_queue_at(&subscription->deferred, 0), *gap = NULL;
+    uint64_t done = state->descriptor ? state->cursor.offset - range->at.offset : 0;
+    range->at.offset += done;
+    range->count -= WG_MIN(done, range->count);
+    if (range->count && state->error.status != WG_GONE && state->error.status != WG_DENIED) {
+        wg_task_after(&subscription->retry, WG_SECONDS(1));
+    } else {
+        if (range->count)
+            gap = wg_batch_create_gap(range->at, range->count,
+                                      (wg_gap_t){WG_GAP_EVICTED, range->count});
+        wg_batch_release(wg_queue_pop(&subscription->deferred));
+        wg_stream_notify(&subscription->stream);
+    }
+    wg_subscription_close(subscription->backfill);
+    subscription->backfill = NULL;
+    return gap;
+}
+
+static wg_batch_t *next_deferred(wg_subscription_t *subscription)
+{
+    if (!subscription->backfill) {
+        if (!subscription->stream.channel || wg_task_pending(&subscription->retry))
+            return NULL;
+        const wg_batch_t *range = wg_queue_at(&subscription->deferred, 0);
+        subscription->backfill = wg_subscription_open(
+            subscription->stream.channel, &(wg_read_spec_t){.route = subscription->spec.route,
+                                                            .start = WG_START_CURSOR,
+                                                            .cursor = range->at,
+                                                            .bounded = true,
+                                                            .limit = range->count,
+                                                            .name = "backfill",
+                                                            .changed = on_backfill,
+                                                            .context = subscription});
+    }
+    wg_batch_t *batch = wg_subscription_next(subscription->backfill);
+    if (batch)
+        batch->taints |= WG_ORDER_POSSIBLY_OUT_OF_ORDER;
+    else if (wg_subscription_state(subscription->backfill)->finished)
+        return end_backfill(subscription);
+    return batch;
+}
+
 wg_subscription_t *wg_subscription_open(wg_channel_t *channel, const wg_read_spec_t *spec)
 {
     static const wg_stream_ops_t ops = {send_request, on_frame, on_batch};
@@ -116,6 +171,8 @@ wg_subscription_t *wg_subscription_open(wg_channel_t *channel, const wg_read_spe
     subscription->state.watermark_ns = subscription->watermark_ns = WG_NO_TIME;
     wg_stream_init(&subscription->stream, &ops, channel, spec->changed, spec->context);
     subscription->opened_ns = subscription->stream.changed.loop->now_ns;
+    wg_task_init(&subscription->retry, subscription->stream.changed.loop, on_backfill,
+                 subscription);
     wg_stream_move(&subscription->stream, channel);
     return subscription;
 }
@@ -127,10 +184,14 @@ wg_batch_t *wg_subscription_next(wg_subscription_t *subscription)
         subscription->state.cursor = wg_batch_end(batch);
         if (!subscription->spec.verbatim)
             batch = wg_seen_filter(&subscription->seen, wg_batch_expand(batch), 0);
+        if (batch && batch->gap.cause == WG_GAP_DEFERRED && !subscription->spec.verbatim) {
+            wg_queue_push(&subscription->deferred, batch);
+            batch = NULL;
+        }
         grant(subscription, false);
     }
     catch_up(subscription);
-    return batch;
+    return batch || !subscription->deferred.count ? batch : next_deferred(subscription);
 }
 
 const wg_read_state_t *wg_subscription_state(const wg_subscription_t *subscription)
@@ -155,6 +216,9 @@ void wg_subscription_close(wg_subscription_t *subscription)
     if (!subscription)
         return;
     wg_stream_clear(&subscription->stream);
+    wg_subscription_close(subscription->backfill);
+    wg_task_cancel(&subscription->retry);
+    wg_queue_clear(&subscription->deferred);
     wg_queue_clear(&subscription->queue);
     free(subscription->seen.items);
     free(subscription->why_closed);

@@ -13,6 +13,7 @@ static const struct {
     [WG_GAP_UPSTREAM] = {"upstream", "a route that this one derives from had a gap"},
     [WG_GAP_EXPIRED] = {"expired", "their deadline passed"},
     [WG_GAP_UNRETAINED] = {"unretained", "the route is not retained"},
+    [WG_GAP_DEFERRED] = {"deferred", "they come later, after the live records"},
 };
 
 const char *wg_gap_name(wg_gap_cause_t cause)

@@ -67,6 +67,7 @@ typedef enum {
     WG_GAP_UPSTREAM,   /* An input of this derived route had a gap. */
     WG_GAP_EXPIRED,    /* Their deadline passed. */
     WG_GAP_UNRETAINED, /* Older than what an unretained route keeps in memory. */
+    WG_GAP_DEFERRED,   /* Skipped for a subscriber that wants live records first. */
     WG_GAP_CAUSES,
 } wg_gap_cause_t;
 

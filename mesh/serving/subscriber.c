@@ -149,6 +149,7 @@ void wg_serve_subscribe(wg_visitor_t *visitor, const Wiregraph__V1__Subscribe *r
         .must_exist = request->must_exist,
         .lossy = request->lossy,
         .verbatim = true,
+        .live_first = request->live_first && !request->bounded,
         /* A node has chosen whom to ask, and passing its request on could make a loop. */
         .direct = from_node || request->direct,
         .as_stored = from_node && request->as_stored,

@@ -15,6 +15,11 @@ static const char *holder_at(const wg_listing_t *listing, size_t index)
     return index ? listing->copies[index - 1] : listing->node;
 }
 
+static wg_lane_t lane_of(const wg_feed_t *feed)
+{
+    return feed->bulk ? WG_LANE_PAYLOAD : wg_route_lane(feed->route);
+}
+
 static bool present(const wg_feed_t *feed, const char *node)
 {
     return wg_member_present(wg_membership_find(feed->route->mesh->membership, node));
@@ -38,7 +43,7 @@ static const char *next_source(const wg_feed_t *feed, const wg_listing_t *listin
 static void use_source(wg_feed_t *feed, const char *node)
 {
     wg_mesh_t *mesh = feed->route->mesh;
-    wg_channel_t *channel = wg_mesh_channel(mesh, node, wg_route_lane(feed->route));
+    wg_channel_t *channel = wg_mesh_channel(mesh, node, lane_of(feed));
     if (channel == feed->channel)
         return;
     if (node != feed->source)
@@ -54,7 +59,7 @@ static const char *choose_source(wg_feed_t *feed, const wg_listing_t *listing)
     wg_mesh_t *mesh = feed->route->mesh;
     bool connected = wg_channel_peer(feed->channel), listed = false;
     if (strcmp(feed->source, listing->node) != 0 && present(feed, listing->node)) {
-        wg_channel_t *owner = wg_mesh_channel(mesh, listing->node, wg_route_lane(feed->route));
+        wg_channel_t *owner = wg_mesh_channel(mesh, listing->node, lane_of(feed));
         if (wg_channel_peer(owner))
             return listing->node;
         /* Any call makes the channel dial, whatever the answer. */
@@ -149,7 +154,7 @@ wg_feed_t *wg_feed_better(wg_feed_t *feed)
     WG_LIST_EACH (wg_feed_t, other, &feed->route->feeds, link) {
         older &= other != feed;
         if (other != feed && other->started && other->lossy == feed->lossy &&
-            !wg_feed_state(other)->finished &&
+            other->live_first == feed->live_first && !wg_feed_state(other)->finished &&
             (older || !wg_cursor_equal(other->tail.end, feed->tail.end)) &&
             wg_tail_covers(&other->tail, feed->tail.end))
             return other;
@@ -165,6 +170,8 @@ wg_feed_t *wg_feed_create(wg_route_state_t *route, const wg_read_spec_t *spec)
                         .bounded = spec->bounded,
                         .lossy = spec->lossy,
                         .must_exist = spec->must_exist,
+                        .live_first = spec->live_first,
+                        .bulk = spec->limit,
                         .connected_ns = mesh->loop->now_ns};
     wg_task_init(&feed->resume, mesh->loop, on_changed, feed);
     wg_task_init(&feed->review, mesh->loop, on_review, feed);

@@ -11,7 +11,8 @@ typedef struct {
     wg_route_state_t *route;
     wg_subscription_t *subscription;
     wg_tail_t tail; /* Its cursors are valid once `started`. */
-    bool started, bounded, lossy, must_exist;
+    bool started, bounded, lossy, must_exist, live_first;
+    bool bulk; /* It reads a range, which must not delay the route's live records. */
     char source[WG_NAME_SIZE];
     wg_channel_t *channel;
     int64_t source_ns, connected_ns; /* When it chose that source, and when it last had any. */

@@ -113,7 +113,11 @@ void wg_history_start(wg_reader_t *reader)
         apply_limit(reader);
     else
         check_cursor(reader);
-    reader->was_seated = reader->home && wg_place_seat(&reader->place, state->cursor);
+    if (spec->live_first && spec->start == WG_START_CURSOR && home->log &&
+        state->cursor.epoch == state->end.epoch && state->cursor.offset < state->end.offset)
+        reader->deferred = state->end.offset - state->cursor.offset;
+    else
+        reader->was_seated = reader->home && wg_place_seat(&reader->place, state->cursor);
 }
 
 static wg_batch_t *change_epoch(wg_cursor_t to)
@@ -175,6 +179,11 @@ wg_batch_t *wg_history_next(wg_reader_t *reader)
 {
     if (reader->read)
         return NULL;
+    if (reader->deferred) {
+        wg_gap_t gap = {WG_GAP_DEFERRED, reader->deferred};
+        reader->deferred = 0;
+        return wg_batch_create_gap(reader->state.cursor, gap.missing, gap);
+    }
     if (reader->repair || reader->history.count)
         return next_from_log(reader);
     if (wg_place_seat(&reader->place, reader->state.cursor)) {

@@ -49,7 +49,7 @@ static bool home_suits(const wg_reader_t *reader, const wg_home_t *home)
     const wg_read_spec_t *spec = &reader->spec;
     if (home->role != WG_ROLE_COPY || spec->direct)
         return true;
-    if (spec->bounded || !home->tail.end.epoch)
+    if (spec->bounded || spec->live_first || !home->tail.end.epoch)
         return false;
     if (reader->started || spec->start == WG_START_CURSOR)
         return wg_home_span(home, (reader->started ? reader->state.cursor : spec->cursor).epoch) >=

@@ -19,6 +19,7 @@ struct wg_reader {
     wg_queue_t history;
     wg_repair_t *repair;
     bool finding, was_seated;
+    uint64_t deferred; /* How many records to skip first. */
 };
 
 /* For a visitor. Both are borrowed. */

@@ -151,6 +151,10 @@ wg_status_t wg_chain_read(wg_deployment_t *deployment, wg_yaml_t *list, const wg
     plan->schema = schema;
     plan->lateness_ns = WG_NO_TIME;
     WG_YAML_EACH (item, list) {
+        /* An operator has been moved to the route's `ops`, which marks it. */
+        if (item->first && item->first->used && item->first->key &&
+            !wg_middleware_knows(item->first->key))
+            continue;
         WG_TRY(check_item(item, site, error));
         WG_TRY(read_step(deployment, plan, wg_yaml_use(item->first), site == WG_ON_PUBLISHED_ROUTE,
                          error));

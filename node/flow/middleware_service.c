@@ -1,0 +1,174 @@
+/* Applies each route's `middleware` on its owner, and splits the records of a lazy route. */
+#include "node/flow/middleware.h"
+#include "node/node.h"
+#include "node/payload/split.h"
+
+typedef struct {
+    const wg_descriptor_t *descriptor;
+    const wg_chain_plan_t *chain;
+} planned_t;
+
+typedef WG_VECTOR(planned_t) config_t;
+
+typedef struct {
+    wg_link_t link;
+    wg_mesh_t *mesh;
+    planned_t plan;
+    wg_chain_t *chain;
+    wg_splitter_t *splitter;
+    wg_builder_t builder;
+    wg_writer_t *promiser; /* Writes nothing but watermarks. */
+    int64_t newest_ns;
+    wg_task_t promise;
+} treated_t;
+
+static wg_status_t check(wg_deployment_t *deployment, void *context, wg_error_t *error)
+{
+    config_t *config = context;
+    for (size_t i = 0; i < deployment->routes.count; i++) {
+        const wg_planned_route_t *route = deployment->routes.items[i];
+        planned_t planned = {route->descriptor};
+        bool sourced = planned.descriptor->identity.producer[0];
+        if (route->listed)
+            WG_TRY(wg_chain_read(
+                deployment, wg_yaml_get(route->yaml, "middleware"), planned.descriptor->schema.type,
+                sourced ? WG_ON_SOURCED_ROUTE : WG_ON_PUBLISHED_ROUTE, &planned.chain, error));
+        if (planned.chain || planned.descriptor->schema.lazy)
+            WG_PUSH(*config, planned);
+    }
+    return WG_OK;
+}
+
+static wg_status_t declare(wg_deployment_t *deployment, void **config, wg_error_t *error)
+{
+    (void)deployment;
+    (void)error;
+    *config = WG_NEW(config_t);
+    return WG_OK;
+}
+
+static void release(void *config)
+{
+    free(((config_t *)config)->items);
+    free(config);
+}
+
+static void promise(void *context)
+{
+    treated_t *self = context;
+    int64_t watermark_ns;
+    if (!__builtin_sub_overflow(self->newest_ns, wg_chain_lateness(self->plan.chain),
+                                &watermark_ns))
+        wg_writer_watermark(self->promiser, watermark_ns);
+}
+
+/* Gives the record that was added last the parents of the one that was read last. */
+static void keep_lineage(treated_t *self, wg_records_t *records, bool kept)
+{
+    uint64_t index = records->index - 1;
+    for (wg_records_t ahead = *records; records->lineage.size; *records = ahead) {
+        wg_lineage_t entry;
+        wg_parents_t parents;
+        if (!wg_records_next_lineage(&ahead, &entry))
+            return;
+        if (kept && wg_lineage_of(&entry, index, &parents))
+            wg_builder_parents(&self->builder, parents);
+        if (entry.child + entry.children > index + 1)
+            return;
+    }
+}
+
+static wg_batch_t *apply_chain(treated_t *self, wg_batch_t *batch, wg_error_t *error)
+{
+    wg_records_t records;
+    wg_records_open(&records, batch);
+    for (wg_record_t record; !error->status && wg_records_next(&records, &record);) {
+        bool kept = wg_chain_apply(self->chain, batch, &record, error);
+        if (kept) {
+            self->newest_ns = WG_MAX(self->newest_ns, wg_record_time(batch, &record));
+            record.taints &= ~batch->taints;
+            wg_builder_add(&self->builder, &record);
+        }
+        keep_lineage(self, &records, kept);
+    }
+    wg_batch_t *result = wg_builder_finish(&self->builder);
+    if (result && result->columns.size > WG_BATCH_MAX_BYTES)
+        wg_fail(error, WG_LIMIT, "middleware makes a batch larger than %d bytes",
+                WG_BATCH_MAX_BYTES);
+    if (result) {
+        result->origin = batch->origin;
+        result->ingest_ns = batch->ingest_ns;
+        result->taints |= batch->taints;
+    }
+    wg_batch_release(batch);
+    if (self->promiser)
+        wg_task_soon(&self->promise);
+    if (!error->status)
+        return result;
+    wg_batch_release(result);
+    return NULL;
+}
+
+static wg_batch_t *treat(void *context, wg_batch_t *batch, wg_error_t *error)
+{
+    treated_t *self = context;
+    if (self->splitter)
+        batch = wg_splitter_apply(self->splitter, batch, error);
+    return batch && self->chain ? apply_chain(self, batch, error) : batch;
+}
+
+static treated_t *start_route(wg_node_t *node, planned_t plan)
+{
+    const wg_route_t *route = &plan.descriptor->identity.route;
+    treated_t *self = WG_NEW(treated_t);
+    *self = (treated_t){.mesh = node->mesh, .plan = plan, .newest_ns = WG_NO_TIME};
+    wg_treatment_t treatment = {treat, self, plan.chain ? wg_chain_zstd_level(plan.chain) : 0};
+    bool promises = plan.chain && wg_chain_lateness(plan.chain) != WG_NO_TIME;
+    if (promises || (plan.chain && wg_chain_has_steps(plan.chain)))
+        self->chain = wg_chain_create(plan.chain, node->loop, wg_route_short(route).text);
+    if (promises)
+        self->promiser = wg_writer_open(
+            node->mesh, &(wg_write_spec_t){.route = *route, .producer = "watermark"});
+    if (plan.descriptor->schema.lazy) {
+        self->splitter = wg_splitter_create(node->mesh, plan.descriptor);
+        treatment.companion = wg_payload_route(route);
+    }
+    wg_task_init(&self->promise, node->loop, promise, self);
+    wg_mesh_treat(node->mesh, route, &treatment);
+    return self;
+}
+
+static wg_status_t start(wg_node_t *node, const void *context, void **state, wg_error_t *error)
+{
+    (void)error;
+    const config_t *config = context;
+    wg_list_t *routes = *state = WG_NEW(wg_list_t);
+    for (size_t i = 0; i < config->count; i++) {
+        if (strcmp(config->items[i].descriptor->identity.node, node->mesh->node) == 0)
+            wg_list_append(routes, &start_route(node, config->items[i])->link);
+    }
+    return WG_OK;
+}
+
+static void stop(void *state)
+{
+    WG_LIST_EACH (treated_t, self, (wg_list_t *)state, link) {
+        wg_mesh_treat(self->mesh, &self->plan.descriptor->identity.route, NULL);
+        wg_task_cancel(&self->promise);
+        wg_writer_close(self->promiser);
+        wg_splitter_destroy(self->splitter);
+        wg_chain_destroy(self->chain);
+        wg_builder_free(&self->builder);
+        free(self);
+    }
+    free(state);
+}
+
+/* Before any service that writes. */
+const wg_service_t wg_middleware_service = {.name = "middleware",
+                                            .order = 1,
+                                            .declare = declare,
+                                            .check = check,
+                                            .release = release,
+                                            .start = start,
+                                            .stop = stop};
