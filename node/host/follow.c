@@ -75,6 +75,7 @@ static wg_status_t read_options(follow_t *follow, wg_error_t *error)
     if (name)
         WG_TRY(wg_name_check("subscriber", name, error));
     WG_SET_TEXT(follow->spec.name, name ? name : arguments->command->name);
+    follow->spec.live_first = wg_flag(arguments, "live-first");
     follow->spec.lossy = wg_flag(arguments, "lossy");
     follow->exporter.envelope = wg_flag(arguments, "envelope");
     if (follow->exporter.envelope && follow->format == WG_FORMAT_LINES)

@@ -12,6 +12,7 @@ static const wg_option_t options[] = {
     {"since", "WHEN", "Start at a date in UTC, or a while ago such as 1h"},
     {"count", "N", "Exit after so many records"},
     {"timeout", "DURATION", "Fail when nothing comes for so long"},
+    {"live-first", NULL, "After an outage, print live records first and the backlog behind"},
     {"lossy", NULL, "Take gaps instead of slowing a publisher"},
     {"name", "NAME", "The name that `subscribers` and `why` show"},
     {0},
