@@ -69,10 +69,31 @@ static uint64_t run_sweep(sweep_t *sweep)
     return log->evicting.bytes - log->evicted.bytes;
 }
 
-static int64_t expired_before(const wg_log_t *log)
+void wg_eviction_watch_clock(wg_log_t *log)
 {
-    int64_t utc_ns = wg_loop_utc(log->store->loop);
-    return log->spec.max_age_ns && utc_ns > 0 ? utc_ns - log->spec.max_age_ns : WG_NO_TIME;
+    enum { STEPS_PER_LIMIT = 8 };
+    const wg_loop_t *loop = log->store->loop;
+    int64_t before_ns = log->utc_offset_ns, now_ns = loop->utc_offset_ns;
+    if (now_ns == WG_NO_TIME)
+        return;
+    uint64_t step_ns = (uint64_t)WG_MAX(before_ns, now_ns) - (uint64_t)WG_MIN(before_ns, now_ns);
+    if (log->spec.max_age_ns && before_ns != WG_NO_TIME &&
+        step_ns > (uint64_t)log->spec.max_age_ns / STEPS_PER_LIMIT)
+        log->stepped_ns = loop->now_ns;
+    log->utc_offset_ns = now_ns;
+}
+
+/* After a step, either the clock or the records' dates are wrong, and nothing says which. Once the
+ * whole limit has passed on the monotonic clock, all that came before is too old in any case. */
+static int64_t expired_before(wg_log_t *log)
+{
+    const wg_loop_t *loop = log->store->loop;
+    int64_t utc_ns = wg_loop_utc(loop), limit_ns = log->spec.max_age_ns;
+    if (!limit_ns)
+        return WG_NO_TIME;
+    wg_eviction_watch_clock(log);
+    bool settled = log->stepped_ns == WG_NO_TIME || loop->now_ns - log->stepped_ns >= limit_ns;
+    return settled && utc_ns > 0 ? utc_ns - limit_ns : WG_NO_TIME;
 }
 
 void wg_eviction_review(void *context)

@@ -67,6 +67,8 @@ struct wg_log {
     uint64_t written_bytes;         /* Of all chunks since the log was made. */
     wg_evicted_t evicted, evicting; /* The second counts the commit in progress too. */
     wg_task_t age;
+    int64_t utc_offset_ns; /* The loop's, when last looked at. */
+    int64_t stepped_ns;    /* When that was last seen to jump, or WG_NO_TIME. */
 
     wg_link_t staged_link, commit_link, journal_link, review_link, evict_link;
 };
@@ -142,7 +144,7 @@ bool wg_chunk_packs_well(size_t size);
 
 /* log.c */
 wg_log_t *wg_log_of(wg_store_t *store, uint64_t id);
-void wg_log_destroy(void *log);
+void wg_log_destroy(void *context);
 /* NULL if there is none. */
 wg_span_t *wg_log_last_span(const wg_log_t *log);
 wg_span_t *wg_log_span_of(const wg_log_t *log, uint64_t epoch);
@@ -174,7 +176,9 @@ void wg_journal_clear(wg_store_t *store);
 
 /* eviction.c */
 /* Has the log's limits looked at before the next commit. */
-void wg_eviction_review(void *log);
+void wg_eviction_review(void *context);
+/* Looks for a step of the wall clock, as each commit of the log does. */
+void wg_eviction_watch_clock(wg_log_t *log);
 /* Each adds erasures to `txn`. The logs stay as they are until wg_eviction_settle. */
 void wg_eviction_plan(wg_store_t *store, wg_kv_txn_t *txn);
 uint64_t wg_eviction_plan_relief(wg_store_t *store, wg_kv_txn_t *txn, uint64_t bytes,

@@ -10,6 +10,8 @@ wg_log_t *wg_log_of(wg_store_t *store, uint64_t id)
         log = WG_NEW(wg_log_t);
         log->store = store;
         log->id = id;
+        log->utc_offset_ns = store->loop->utc_offset_ns;
+        log->stepped_ns = WG_NO_TIME;
         wg_task_init(&log->age, store->loop, wg_eviction_review, log);
         wg_map_put(&store->logs, WG_KEY(id), log);
     }
@@ -241,6 +243,7 @@ void wg_log_commit(wg_log_t *log)
         log->durable = log->committing;
         log->has_durable = true;
     }
+    wg_eviction_watch_clock(log);
     bool grew = false;
     WG_LIST_EACH (wg_sealed_t, sealed, &log->sealed, link) {
         if (sealed->mark > log->store->synced_mark)

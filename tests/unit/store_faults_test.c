@@ -102,6 +102,22 @@ START_TEST(records_of_unknown_age_stay_until_later_ones_expire)
     wg_rig_destroy(rig);
 }
 
+START_TEST(a_step_of_the_wall_clock_evicts_nothing_fresh)
+{
+    wg_rig_t *rig = wg_rig_create(WG_RIG_MEMORY, (wg_log_spec_t){.max_age_ns = WG_SECONDS(1000)});
+    int64_t step_ns = WG_SECONDS(_i ? 300000000 : -300000000);
+    for (int phase = 0; phase < 2; phase++, step_ns = -step_ns) {
+        rig->loop->utc_offset_ns += step_ns;
+        wg_rig_append(rig, rig->log, 2000);
+        wg_rig_pass(rig, WG_SECONDS(200));
+    }
+    ck_assert_uint_eq(wg_rig_read(rig, rig->log, START).records, 4000);
+    wg_rig_pass(rig, WG_SECONDS(1000));
+    /* Records dated in the future hold back those after them. */
+    ck_assert_uint_eq(wg_rig_read(rig, rig->log, START).records, _i ? 4000 : 0);
+    wg_rig_destroy(rig);
+}
+
 START_TEST(a_damaged_chunk_is_a_gap_until_it_is_repaired)
 {
     wg_rig_t *rig = wg_rig_create(WG_RIG_MEMORY, (wg_log_spec_t){0});
@@ -212,6 +228,7 @@ void wg_test_cases(TCase *cases)
     tcase_add_test(cases, a_full_disk_costs_the_largest_log_its_oldest_records);
     tcase_add_test(cases, old_records_expire_while_nothing_is_written);
     tcase_add_test(cases, records_of_unknown_age_stay_until_later_ones_expire);
+    tcase_add_loop_test(cases, a_step_of_the_wall_clock_evicts_nothing_fresh, 0, 2);
     tcase_add_loop_test(cases, a_damaged_chunk_is_a_gap_until_it_is_repaired, 0, 6);
     tcase_add_loop_test(cases, no_flipped_bit_loses_a_record_silently, 0, 40);
     tcase_add_test(cases, a_damaged_value_is_not_taken_for_an_absent_one);
