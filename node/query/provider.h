@@ -63,6 +63,7 @@ typedef struct {
     const wg_route_t *route; /* The binding's request route. */
     const char *device;
     const wg_schema_t *schema;
+    const wg_schema_t *desired_schema;                /* NULL if it is `schema`. */
     const wg_bytes_t *desired, *reported, *effective; /* Payloads; each NULL while unknown. */
     uint64_t version, pending;
     wg_taints_t taints;

@@ -129,7 +129,8 @@ void wg_facts_shadow(wg_facts_t *facts, const wg_shadow_fact_t *fact)
     if (!row)
         return;
     wg_json_set_text(row, "device", fact->device);
-    set_state(row, "desired", fact->schema, fact->desired);
+    set_state(row, "desired", fact->desired_schema ? fact->desired_schema : fact->schema,
+              fact->desired);
     set_state(row, "reported", fact->schema, fact->reported);
     set_state(row, "effective", fact->schema, fact->effective);
     wg_json_set_count(row, "version", fact->version);
