@@ -5,6 +5,7 @@
 
 #include "core/model/extra.h"
 #include "node/format/escape.h"
+#include "node/payload/reference.h"
 
 wg_id_text_t wg_id_text(wg_address_t address)
 {
@@ -69,6 +70,12 @@ static void set_extras(json_t *object, wg_bytes_t extra)
         wg_name_format(wg_extra_bytes(extra, names[i].field), &text);
         if (text.size)
             wg_json_set_text(object, names[i].key, wg_buffer_text(&text));
+    }
+    wg_payload_ref_t lazy;
+    if (wg_payload_ref_take(wg_extra_bytes(extra, WG_EXTRA_PAYLOAD_REF), &lazy)) {
+        wg_name_format(lazy.id, &text);
+        wg_json_set_text(object, "payload_id", wg_buffer_text(&text));
+        wg_json_set_count(object, "payload_size", lazy.size);
     }
     wg_buffer_free(&text);
     for (size_t i = 0; i < WG_COUNT(numbers); i++) {

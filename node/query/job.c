@@ -291,7 +291,11 @@ static void advance(void *context)
         query->then = NULL;
         phase(query);
     }
-    if (query->error.status == WG_OK && query->steps.count)
+    if (query->held && query->mesh->loop->now_ns >= query->deadline_ns)
+        wg_fail(&query->error, WG_TIMEOUT, "%s did not finish in time", query->kind->name);
+    else if (query->held)
+        wg_task_at(&query->advance, query->deadline_ns);
+    if (query->error.status == WG_OK && (query->steps.count || query->held))
         return;
     if (query->error.status == WG_OK)
         conclude(query);

@@ -49,6 +49,7 @@ struct wg_query {
     wg_error_t error;
 
     wg_list_t steps;
+    bool held; /* Waits for something of the kind's own, which then runs `advance`. */
     wg_task_t advance;
     wg_phase_t *then; /* Runs once when no step is left, and may add more. */
     void *state;      /* The kind's own. */

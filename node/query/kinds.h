@@ -19,7 +19,13 @@ wg_phase_t wg_stats_part, wg_watermarks_part, wg_buffers_part, wg_credits_part, 
 /* Of a reader or writer on a link. */
 bool wg_party_lacks_credit(const wg_party_facts_t *party);
 
-/* records.c and history.c: what routes hold. */
+/* What the caller may see of a borrowed batch, as a new reference; NULL if nothing. */
+wg_batch_t *wg_query_admit(wg_query_t *query, const wg_descriptor_t *descriptor,
+                           const wg_batch_t *batch);
+/* Fails the query if a scan of its one route was refused, or the caller may not see that route. */
+void wg_query_check_scan(wg_query_t *query, const wg_read_state_t *state);
+
+/* records.c, payload.c and history.c: what routes hold. */
 wg_phase_t wg_latest_lead, wg_latest_finish, wg_replay_lead, wg_watch_lead, wg_payload_lead,
     wg_gaps_lead, wg_gaps_part, wg_taints_part;
 

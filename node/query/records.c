@@ -1,9 +1,6 @@
-/* The queries that give records: latest, replay, watch and payload. The leader reads the route
+/* The queries that give records: latest, replay and watch. The leader reads the route
  * like any subscriber, so a copy serves them while the owner is away. */
-#include <inttypes.h>
-
 #include "mesh/catalog.h"
-#include "node/format/escape.h"
 #include "node/format/fields.h"
 #include "node/format/metadata.h"
 #include "node/query/kinds.h"
@@ -13,13 +10,11 @@
 enum {
     SHOWN_MAX_BYTES = 256 << 10,
     PAGE_BYTES = 512 << 10,
-    CHUNK_BYTES = 1 << 20,
     LATEST_ROUTES_MAX = 500,
 };
 
 typedef struct {
     size_t bytes; /* Of the payloads in this page. */
-    wg_address_t address;
 } records_t;
 
 static records_t *begin_records(wg_query_t *query)
@@ -59,9 +54,8 @@ static void add_record(wg_query_t *query, const wg_descriptor_t *descriptor,
     json_array_append_new(query->facts.rows, row);
 }
 
-/* What the caller may see of the batch, or NULL. */
-static wg_batch_t *admit(wg_query_t *query, const wg_descriptor_t *descriptor,
-                         const wg_batch_t *batch)
+wg_batch_t *wg_query_admit(wg_query_t *query, const wg_descriptor_t *descriptor,
+                           const wg_batch_t *batch)
 {
     if (!wg_query_permits(query, query->kind->capability, descriptor) ||
         (descriptor->identity.route.variant == WG_VARIANT_PAYLOAD &&
@@ -75,7 +69,7 @@ static bool take_latest(wg_query_t *query, void *context, const wg_descriptor_t 
                         const wg_batch_t *found)
 {
     (void)context;
-    wg_batch_t *batch = admit(query, descriptor, found);
+    wg_batch_t *batch = wg_query_admit(query, descriptor, found);
     if (!batch)
         return false;
     wg_records_t records;
@@ -139,7 +133,7 @@ static bool take_page(wg_query_t *query, void *context, const wg_descriptor_t *d
                       const wg_batch_t *found)
 {
     (void)context;
-    wg_batch_t *batch = admit(query, descriptor, found);
+    wg_batch_t *batch = wg_query_admit(query, descriptor, found);
     if (!batch)
         return false;
     uint64_t index = 0;
@@ -161,7 +155,7 @@ static bool take_page(wg_query_t *query, void *context, const wg_descriptor_t *d
     return !page_is_full(query);
 }
 
-static void pass_on_failure(wg_query_t *query, const wg_read_state_t *state)
+void wg_query_check_scan(wg_query_t *query, const wg_read_state_t *state)
 {
     wg_status_t status = state->error.status;
     if (status != WG_OK && status != WG_TIMEOUT && status != WG_UNAVAILABLE)
@@ -174,7 +168,7 @@ static void end_page(wg_query_t *query, void *context, const wg_read_state_t *st
 {
     (void)context;
     bool live = strcmp(query->kind->name, "watch") == 0;
-    pass_on_failure(query, state);
+    wg_query_check_scan(query, state);
     json_object_del(query->response, "latest");
     if (live && state->descriptor && json_array_size(query->facts.rows) == 0)
         set_next(query, state->cursor);
@@ -208,7 +202,7 @@ static bool stop_at_once(wg_query_t *query, void *context, const wg_descriptor_t
 static void scan_last(wg_query_t *query, void *context, const wg_read_state_t *state)
 {
     (void)context;
-    pass_on_failure(query, state);
+    wg_query_check_scan(query, state);
     wg_cursor_t at = state->cursor;
     at.offset -= WG_MIN(at.offset, (uint64_t)wg_json_integer_of(query->spec.request, "last"));
     if (state->descriptor && state->error.status == WG_OK)
@@ -245,75 +239,4 @@ void wg_watch_lead(wg_query_t *query)
     begin_records(query);
     scan_page(query, (wg_read_spec_t){.start = WG_START_LIVE});
     query->then = check_history;
-}
-
-static void add_chunk(wg_query_t *query, const wg_descriptor_t *descriptor, wg_bytes_t payload)
-{
-    const records_t *records = query->state;
-    uint64_t start = WG_MIN(records->bytes, payload.size);
-    size_t size = (size_t)WG_MIN(payload.size - start, CHUNK_BYTES);
-    json_t *row = json_object();
-    wg_json_set_route(row, "route", &query->route);
-    wg_json_set_text(row, "node", descriptor->identity.node);
-    wg_json_set_text(row, "id", wg_id_text(records->address).text);
-    wg_json_set_count(row, "size", payload.size);
-    wg_json_set_count(row, "start", start);
-    wg_json_set_base64(row, "data", wg_bytes(payload.data + start, size));
-    json_array_append_new(query->facts.rows, row);
-    if (start + size < payload.size)
-        wg_json_set_format(query->response, "next_page", "%" PRIu64 ":%s", start + size,
-                           wg_id_text(records->address).text);
-}
-
-static bool take_payload(wg_query_t *query, void *context, const wg_descriptor_t *descriptor,
-                         const wg_batch_t *found)
-{
-    (void)context;
-    records_t *state = query->state;
-    wg_batch_t *batch = admit(query, descriptor, found);
-    if (!batch)
-        return false;
-    wg_records_t records;
-    wg_record_t record;
-    wg_records_open(&records, batch);
-    if (wg_records_next(&records, &record)) {
-        state->address.at = batch->at;
-        wg_mesh_event(query->mesh, &(wg_event_t){"payload", "opened", &query->route,
-                                                 wg_caller_name(&query->caller),
-                                                 wg_id_text(state->address).text});
-        add_chunk(query, descriptor, record.payload);
-    } else {
-        wg_fail(&query->error, WG_GONE, "that record is gone: %s",
-                wg_gap_explanation(batch->gap.cause));
-    }
-    wg_batch_release(batch);
-    return false;
-}
-
-static void end_payload(wg_query_t *query, void *context, const wg_read_state_t *state)
-{
-    (void)context;
-    pass_on_failure(query, state);
-    if (!query->error.status && !state->error.status && !json_array_size(query->facts.rows))
-        wg_fail(&query->error, WG_NOT_FOUND, "%s has no such record", query->pattern);
-}
-
-void wg_payload_lead(wg_query_t *query)
-{
-    records_t *state = begin_records(query);
-    char *page;
-    state->bytes = strtoul(wg_json_text_of(query->spec.request, "page"), &page, 10);
-    const char *id = *page ? page + 1 : wg_json_text_of(query->spec.request, "id");
-    if (*id ? !wg_id_parse(id, &state->address) : !query->exact) {
-        wg_fail(&query->error, WG_INVALID,
-                "give a record's id, as `--envelope` shows it, or a route");
-        return;
-    }
-    if (*id && !wg_query_adopt_route(query, state->address.route_id))
-        return;
-    state->address.route_id = wg_route_id(&query->route);
-    wg_query_scan(query, &(wg_scan_spec_t){{query->route, *id ? WG_START_CURSOR : WG_START_LAST,
-                                            state->address.at, .bounded = true},
-                                           take_payload,
-                                           end_payload});
 }

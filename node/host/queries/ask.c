@@ -26,6 +26,7 @@ wg_status_t wg_ask_page(wg_client_t *client, json_t *request, json_t **response,
         return wg_error_wrap(error, WG_INVALID, "--since");
     if (timeout_ns)
         wg_json_set_count(request, "timeout_ms", (uint64_t)WG_MAX(timeout_ns / WG_MS(1), 1));
+    timeout_ns = WG_MS(wg_json_integer_of(request, "timeout_ms"));
     if (since && !json_object_get(request, "since_utc_ns"))
         wg_json_set_ns(request, "since_utc_ns", since_ns);
     wg_buffer_t body = {0}, reply = {0};

@@ -4,6 +4,11 @@
 #include "node/host/queries/ask.h"
 #include "node/query/messages.h"
 
+enum { TIMEOUT_MS = 60000 };
+
+static const wg_option_t options[] = {{"timeout", "DURATION", "How long to wait for it (60s)"},
+                                      {0}};
+
 static void add_chunk(wg_output_t *output, const json_t *row)
 {
     wg_buffer_t bytes = {0};
@@ -44,6 +49,7 @@ static wg_status_t run(const wg_arguments_t *arguments, wg_error_t *error)
     const char *subject = wg_operand(arguments, 0);
     json_t *request = wg_request_create("payload", NULL);
     wg_json_set_text(request, wg_id_parse(subject, &address) ? "id" : "pattern", subject);
+    wg_json_set_count(request, "timeout_ms", TIMEOUT_MS);
     wg_status_t status = fetch(&output, request, error);
     json_decref(request);
     wg_output_close(&output);
@@ -59,7 +65,7 @@ const wg_command_t wg_payload_command = {
     .max_operands = 1,
     .details = "ID is a record's id, as --envelope shows it. A route stands for its last record.",
     .example = "wiregraph payload read.bulk.deck.camera.frame > frame.jpg",
-    .options = wg_query_options,
+    .options = options,
     .client = true,
     .reports = true,
     .run = run,
