@@ -69,6 +69,14 @@ wg_csv_result_t wg_csv_read(wg_csv_row_t *row, wg_bytes_t input, char separator,
     return result;
 }
 
+void wg_csv_trim_unquoted(wg_csv_row_t *row)
+{
+    for (wg_bytes_t *cell = row->cells.items; cell < row->cells.items + row->cells.count; cell++) {
+        if ((uintptr_t)cell->data - (uintptr_t)row->unquoted.data >= row->unquoted.capacity)
+            *cell = wg_trim(*cell);
+    }
+}
+
 void wg_csv_row_free(wg_csv_row_t *row)
 {
     free(row->cells.items);

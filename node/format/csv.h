@@ -20,6 +20,7 @@ typedef enum {
 
 /* Reads the row that starts `input`. With `last`, nothing follows the input. */
 wg_csv_result_t wg_csv_read(wg_csv_row_t *row, wg_bytes_t input, char separator, bool last);
+void wg_csv_trim_unquoted(wg_csv_row_t *row);
 void wg_csv_row_free(wg_csv_row_t *row);
 
 /* Appends a cell of text, quoted if need be. What a spreadsheet would run as a formula gets an

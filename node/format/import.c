@@ -148,6 +148,10 @@ wg_status_t wg_import_value(wg_importer_t *importer, int field, wg_bytes_t text,
         text = wg_trim(text);
         if (text.size == 0)
             return WG_OK;
+        /* Tools that hold every number as a float write 3 so. */
+        if (text.size > 2 && isdigit(text.data[text.size - 3]) &&
+            memcmp(text.data + text.size - 2, ".0", 2) == 0 && type < WG_TYPE_F32)
+            text.size -= 2;
     }
     importer->filled[field] = true;
     return wg_value_parse(type, text, &importer->values[field], error);

@@ -110,6 +110,7 @@ static wg_status_t read_title_or_header(wg_importer_t *importer, wg_bytes_t text
     if (header_score(importer) == 0 || (text.size > 4 && !memcmp(text.data, "sep=", 4)))
         return ++importer->titles > TITLES_MAX ? no_header(importer, error) : WG_OK;
     importer->spec.separator = separator;
+    importer->spaced = memmem(text.data, text.size, (char[]){separator, ' '}, 2) != NULL;
     wg_buffer_append(&importer->header, text.data, text.size);
     wg_csv_read(&importer->names, wg_buffer_bytes(&importer->header), separator, true);
     if ((importer->schema ? bind_columns(importer, error) : check_names(importer, error)) != WG_OK)
@@ -219,6 +220,8 @@ static wg_status_t read_as_object(wg_importer_t *importer, size_t count, wg_erro
 
 static wg_status_t read_row(wg_importer_t *importer, wg_error_t *error)
 {
+    if (importer->spaced)
+        wg_csv_trim_unquoted(&importer->row);
     const wg_bytes_t *cells = importer->row.cells.items, *names = importer->names.cells.items;
     size_t count = importer->row.cells.count, columns = importer->names.cells.count;
     while (count > columns && wg_trim(cells[count - 1]).size == 0)

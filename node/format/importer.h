@@ -25,6 +25,7 @@ struct wg_importer {
     wg_csv_row_t names;    /* Its cells. */
     WG_VECTOR(int) fields; /* Of each column, or -1. */
     uint64_t titles;       /* Rows before it. */
+    bool spaced;           /* A space follows its separators, so it is no part of a cell. */
     wg_decimal_t decimal;  /* As told, or as the numbers so far have shown. */
 };
 

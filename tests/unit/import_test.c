@@ -59,6 +59,7 @@ static const struct {
     {WG_FORMAT_CSV, "sep=;\nTrial 4;;\n\nn;note;time;label\n-1;x;0,5;\"a, \"\"b\"\"\"\n7;;2;é\n\n"},
     {WG_FORMAT_CSV, "time\tlabel\tn\r 0.5 \ta, \"b\"\t-1\rtime\tlabel\tn\r2e0\té\t+7\r"},
     {WG_FORMAT_CSV, "time|label|n\r\r\n0.5|a, \"b\"|-1\r\r\n2|é|7\r\r\n"},
+    {WG_FORMAT_CSV, "time, label, n\n0.5, \"a, \"\"b\"\"\", -1.0\n2.0, é, 7.0\n"},
     {WG_FORMAT_JSONL, CLEAN},
     {WG_FORMAT_JSONL,
      "\xef\xbb\xbf{\"N\": -1, \"time\": \"0.5\", \"label\": \"a, \\\"b\\\"\"}\r\n\r\n"
