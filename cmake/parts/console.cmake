@@ -1,4 +1,6 @@
-wg_packages(wg_node libmicrohttpd)
+# The library is loaded at run time, so the build needs only its header.
+find_path(MICROHTTPD_INCLUDE microhttpd.h REQUIRED)
+target_include_directories(wg_node SYSTEM PRIVATE ${MICROHTTPD_INCLUDE})
 
 # Compiles the console's files into the table that node/console/assets.h declares.
 file(GLOB assets CONFIGURE_DEPENDS node/console/assets/*)

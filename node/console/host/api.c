@@ -57,11 +57,12 @@ static enum MHD_Result on_parameter(void *context, enum MHD_ValueKind kind, cons
 static wg_status_t read_request(reading_t *reading, wg_error_t *error)
 {
     wg_exchange_t *exchange = reading->exchange;
-    MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, on_parameter, reading);
+    exchange->http->mhd.get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND,
+                                              on_parameter, reading);
     if (error->status != WG_OK || !reading->stream)
         return error->status;
-    const char *resumed =
-        MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, "Last-Event-ID");
+    const char *resumed = exchange->http->mhd.lookup_connection_value(
+        exchange->connection, MHD_HEADER_KIND, "Last-Event-ID");
     if (resumed)
         WG_TRY(read_start(&exchange->read, resumed, error));
     return wg_route_parse(wg_json_text_of(reading->request, "pattern"), &exchange->read.route,
@@ -128,8 +129,8 @@ static enum MHD_Result open_stream(wg_exchange_t *exchange)
     wg_task_init(&exchange->keep_alive, node->loop, keep_alive, exchange);
     keep_alive(exchange);
     return wg_exchange_queue(exchange, MHD_HTTP_OK, "text/event-stream",
-                             MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_BYTES,
-                                                               give_events, exchange, NULL));
+                             exchange->http->mhd.create_response_from_callback(
+                                 MHD_SIZE_UNKNOWN, BLOCK_BYTES, give_events, exchange, NULL));
 }
 
 /* A stream is first described, so that an unknown or forbidden route gets its proper status. */

@@ -34,24 +34,26 @@ enum MHD_Result wg_exchange_queue(wg_exchange_t *exchange, unsigned status, cons
 {
     if (!response)
         return MHD_NO;
-    MHD_add_response_header(response, "Content-Type", type);
-    MHD_add_response_header(response, "Cache-Control", "no-store");
-    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-    MHD_add_response_header(response, "Referrer-Policy", "no-referrer");
-    MHD_add_response_header(response, "Content-Security-Policy",
-                            "default-src 'self'; base-uri 'none'; frame-ancestors 'none'");
+    exchange->http->mhd.add_response_header(response, "Content-Type", type);
+    exchange->http->mhd.add_response_header(response, "Cache-Control", "no-store");
+    exchange->http->mhd.add_response_header(response, "X-Content-Type-Options", "nosniff");
+    exchange->http->mhd.add_response_header(response, "Referrer-Policy", "no-referrer");
+    exchange->http->mhd.add_response_header(
+        response, "Content-Security-Policy",
+        "default-src 'self'; base-uri 'none'; frame-ancestors 'none'");
     if (status == MHD_HTTP_UNAUTHORIZED)
-        MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+        exchange->http->mhd.add_response_header(response, "WWW-Authenticate", "Bearer");
     if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
-        MHD_add_response_header(response, "Allow", "GET, HEAD");
-    enum MHD_Result result = MHD_queue_response(exchange->connection, status, response);
-    MHD_destroy_response(response);
+        exchange->http->mhd.add_response_header(response, "Allow", "GET, HEAD");
+    enum MHD_Result result =
+        exchange->http->mhd.queue_response(exchange->connection, status, response);
+    exchange->http->mhd.destroy_response(response);
     return result;
 }
 
 enum MHD_Result wg_exchange_send(wg_exchange_t *exchange, unsigned status, const char *type)
 {
-    struct MHD_Response *response = MHD_create_response_from_buffer(
+    struct MHD_Response *response = exchange->http->mhd.create_response_from_buffer(
         exchange->body.size, exchange->body.data, MHD_RESPMEM_MUST_FREE);
     if (response)
         exchange->body = (wg_buffer_t){0};
@@ -75,7 +77,7 @@ enum MHD_Result wg_exchange_fail(wg_exchange_t *exchange, const wg_error_t *erro
 void wg_exchange_suspend(wg_exchange_t *exchange)
 {
     exchange->suspended = true;
-    MHD_suspend_connection(exchange->connection);
+    exchange->http->mhd.suspend_connection(exchange->connection);
 }
 
 void wg_exchange_resume(void *context)
@@ -84,13 +86,14 @@ void wg_exchange_resume(void *context)
     if (!exchange->suspended)
         return;
     exchange->suspended = false;
-    MHD_resume_connection(exchange->connection);
+    exchange->http->mhd.resume_connection(exchange->connection);
     wg_task_soon(&exchange->http->run);
 }
 
 static const char *header(const wg_exchange_t *exchange, const char *name)
 {
-    const char *value = MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
+    const char *value =
+        exchange->http->mhd.lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
     return value ? value : "";
 }
 
@@ -178,7 +181,8 @@ static wg_exchange_t *begin(wg_http_t *http, struct MHD_Connection *connection)
     *exchange = (wg_exchange_t){.http = http, .connection = connection};
     wg_list_append(&http->exchanges, &exchange->link);
     const struct sockaddr *from =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+        exchange->http->mhd.get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
+            ->client_addr;
     wg_endpoint_t endpoint;
     endpoint.size = from->sa_family == AF_INET6 ? sizeof endpoint.v6 : sizeof endpoint.v4;
     memcpy(&endpoint.v6, from, endpoint.size);

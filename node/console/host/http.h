@@ -1,15 +1,15 @@
 /* The HTTP server: libmicrohttpd, run from the node's own loop. */
 #pragma once
 
-#include <microhttpd.h>
-
 #include "node/console/feed.h"
+#include "node/console/host/mhd.h"
 #include "node/query/query.h"
 
 enum { WG_TOKEN_MAX = 256 };
 
 typedef struct {
     wg_node_t *node;
+    wg_mhd_t mhd;
     struct MHD_Daemon *daemon;
     char token[WG_TOKEN_MAX + 1]; /* Empty if none is asked for. */
     wg_task_t run;

@@ -109,9 +109,9 @@ static wg_status_t open_socket(const wg_http_t *http, const char *address, int *
 static void run(void *context)
 {
     wg_http_t *http = context;
-    MHD_run(http->daemon);
+    http->mhd.run(http->daemon);
     MHD_UNSIGNED_LONG_LONG wait_ms;
-    if (MHD_get_timeout(http->daemon, &wait_ms) == MHD_YES)
+    if (http->mhd.get_timeout(http->daemon, &wait_ms) == MHD_YES)
         wg_task_after(&http->run, WG_MS(WG_MIN(wait_ms, IDLE_SECONDS * 1000)) + 1);
 }
 
@@ -132,8 +132,9 @@ static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_e
         return WG_OK;
     int fd = -1;
     WG_TRY(read_token(http, settings.token_file.text, error));
+    WG_TRY(wg_mhd_load(&http->mhd, error));
     WG_TRY(open_socket(http, flag ? flag : settings.listen, &fd, error));
-    http->daemon = MHD_start_daemon(
+    http->daemon = http->mhd.start_daemon(
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, wg_http_handle, http,
         MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_NOTIFY_COMPLETED, wg_http_completed, http,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT,
@@ -143,7 +144,7 @@ static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_e
     wg_task_init(&http->run, node->loop, run, http);
     wg_task_soon(&http->run);
     wg_watch_start(&server->watch, &node->host->poller,
-                   MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
+                   http->mhd.get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
                    WG_READABLE, on_ready, http);
     return WG_OK;
 }
@@ -172,7 +173,7 @@ static void stop(void *state)
     WG_LIST_EACH (wg_exchange_t, exchange, &server->http.exchanges, link)
         wg_exchange_resume(exchange);
     if (server->http.daemon)
-        MHD_stop_daemon(server->http.daemon);
+        server->http.mhd.stop_daemon(server->http.daemon);
     wg_task_cancel(&server->http.run);
     free(server);
 }
