@@ -41,7 +41,7 @@ def follow_a_route(browser, a):
 
 def follow_the_dataflow_to_a_trace(browser):
     browser.click("nav a[href='#/flow']")
-    browser.shows(".wire text", "window")
+    browser.shows(".vertex text", "window")
     assert {RAW, GYRO, MEAN, FUSED, THIN, NOTES} <= set(browser.texts(".vertex .title"))
     browser.click(f"svg a[href='#/route/{THIN}']")
     browser.shows("td .badge", "DELIVERY_SAMPLED")

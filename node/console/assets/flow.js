@@ -30,9 +30,10 @@ function draw(topology, stats, room) {
   const edges = topology.filter(({ type }) => type === "edge").map((edge) => ({
     from: end(edge, "from"),
     to: end(edge, "to"),
-    label: edge.from && edge.to ? edge.label : "",
     dashed: edge.boundary,
   }));
+  for (const edge of topology.filter(({ type, from, to, label }) => type === "edge" && from && to && label))
+    vertices.get(edge.to).lines[1] = edge.label;
   if (vertices.size > DRAWN) return faint(`${vertices.size} routes are too many to draw; narrow the pattern.`);
   return vertices.size ? graph([...vertices.values()], edges, room) : faint("No route matches.");
 }

@@ -13,7 +13,7 @@ export function wire([a, b, c, d], { label = "", tone = "", dashed = false }) {
     svg("title", {}, label),
     svg("path", { class: "line", d: `M${a.x} ${a.y}C${b.x} ${b.y} ${c.x} ${c.y} ${d.x} ${d.y}` }),
     svg("path", { class: "tip", d: "M0 0l-9 4v-8z", transform: `translate(${d.x} ${d.y}) rotate(${angle})` }),
-    svg("text", { class: "faint", x: middle("x"), y: middle("y") - 6, "text-anchor": "middle" }, cut(label, 17)));
+    svg("text", { class: "faint", x: middle("x"), y: middle("y") - 8, "text-anchor": "middle" }, cut(label, 17)));
 }
 
 // Each vertex goes one layer past its furthest input; an edge that closes a cycle does not count.
@@ -67,17 +67,18 @@ export function graph(vertices, edges, room) {
   const width = Math.min(longest * CHARACTER + 24, 300);
   const height = 33 + LINE * Math.max(...vertices.map((vertex) => vertex.lines.length));
   const upright = room < 700;
+  const between = edges.some(({ label }) => label) ? 112 : 56;
   const corner = (id) => {
     const { depth, slot } = places.get(id);
     return upright
       ? { x: 2 + slot * (width + 20), y: 2 + depth * (height + 52) }
-      : { x: 2 + depth * (width + 112), y: 2 + slot * (height + 22) };
+      : { x: 2 + depth * (width + between), y: 2 + slot * (height + 22) };
   };
   const curve = (edge) => {
     const [from, to] = [corner(edge.from), corner(edge.to)];
     const a = upright ? { x: from.x + width / 2, y: from.y + height } : { x: from.x + width, y: from.y + height / 2 };
     const d = upright ? { x: to.x + width / 2, y: to.y } : { x: to.x, y: to.y + height / 2 };
-    const [dx, dy] = upright ? [0, 26] : [56, 0];
+    const [dx, dy] = upright ? [0, 26] : [between / 2, 0];
     return [a, { x: a.x + dx, y: a.y + dy }, { x: d.x - dx, y: d.y - dy }, d];
   };
   const corners = vertices.map((vertex) => corner(vertex.id));

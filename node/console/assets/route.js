@@ -28,7 +28,7 @@ function descriptorOf(settings) {
   const value = (row) => (row.block === "lineage" && row.value.includes(".") ? routeLink(row.value) : row.value);
   return html("div", { class: "blocks" }, blocks.map((block) =>
     html("div", {}, html("b", {}, block),
-      definitions(settings.filter((row) => row.block === block).map((row) => [row.setting, value(row)])))));
+      definitions(settings.filter((row) => row.block === block).map((row) => [row.setting.replaceAll("_", " "), value(row)])))));
 }
 
 // Keeps `live.rows` up to date: by events while the route is slow, and by samples while it is fast.
@@ -69,7 +69,7 @@ export function routePage(page, route) {
   const [gapsCard, gaps] = card("Recent gaps", "half short");
   const [taintsCard, marks] = card("Taints", "half short");
   const [descriptorCard, descriptor] = card("Descriptor");
-  page.add(html("div", {}, html("h1", { class: "mono" }, route), about, verdict),
+  page.add(html("div", {}, html("h1", {}, mono(route)), about, verdict),
     figures, plotCard, recordsCard, gapsCard, taintsCard, descriptorCard);
 
   const draw = plot(picture);

@@ -24,7 +24,7 @@ function draw(hops, room) {
   }));
   const edges = hops.filter((hop) => hop.via).map((hop) => {
     const [from, to] = hop.direction === "upstream" ? [hop.hop, hop.via] : [hop.via, hop.hop];
-    return { from, to, label: hop.delay_ns === undefined ? "" : duration(hop.delay_ns) };
+    return { from, to, label: delay(hop) };
   });
   return graph(vertices, edges, room);
 }
