@@ -2,7 +2,7 @@ mesh: demo
 nodes:
   boat: {listen: "127.0.0.1:7640"}
   shore: {listen: "127.0.0.1:7642"}
-  office: {listen: "127.0.0.1:7644"}
+  office: {listen: "127.0.0.1:7644", http: "127.0.0.1:7645"}
 schemas:
   Temperature: {n: u32, celsius: f32}
 routes:

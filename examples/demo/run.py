@@ -1,8 +1,11 @@
 """Three nodes carry a smoothed sensor through a crash, and say where a value came from."""
 
+import itertools
 import json
 import math
 import random
+import sys
+import time
 from pathlib import Path
 
 from localmesh import Mesh, Process, say, until
@@ -15,6 +18,16 @@ def measure(sensor: Process, first: int, end: int) -> None:
     for n in range(first, end):
         celsius = 80 + 5 * math.sin(n / 40) + random.gauss(0, 1)
         sensor.send(json.dumps({"n": n, "celsius": round(celsius, 2)}) + "\n")
+
+
+def keep_measuring(sensor: Process, first: int) -> None:
+    print("The sensor goes on until you press Ctrl-C.", flush=True)
+    try:
+        for n in itertools.count(first):
+            measure(sensor, n, n + 1)
+            time.sleep(0.1)
+    except KeyboardInterrupt:
+        print()
 
 
 def main() -> None:
@@ -50,7 +63,12 @@ def main() -> None:
         say("The catalog, asked of the office")
         print(office.run("catalog").out, end="")
         say("Where the last value came from")
-        print(office.run("trace", SMOOTH, "--last").out, end="")
+        print(office.run("trace", SMOOTH, "--last", "--tree").out, end="")
+
+        say(f"The console is at http://127.0.0.1:{mesh.port(7645)}/")
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            print(f"Ask from another terminal: wiregraph top --data {office.data}")
+            keep_measuring(boat.spawn("pub", RAW, "--format", "jsonl"), 300)
 
 
 if __name__ == "__main__":
