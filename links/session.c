@@ -18,6 +18,7 @@ struct wg_session {
     void *context;
     wg_budget_t *budget;
     bool greeted, ended, destroyed, dispatching, full, sent_lately;
+    uint64_t *sent_bytes, *received_bytes; /* Counters of links between hosts; else NULL. */
     int64_t heard_ns;
     int64_t
         grace_ns; /* How far it may overdraw the budget, so that control never waits for bulk. */
@@ -177,6 +178,8 @@ static void on_received(void *context, wg_bytes_t bytes)
     wg_session_t *session = context;
     session->unread = bytes;
     session->dispatching = true;
+    if (session->received_bytes)
+        *session->received_bytes += bytes.size;
     while (session->unread.size && !session->ended && !session->destroyed) {
         wg_error_t error;
         if (read_frame(session, &error) != WG_OK)
@@ -239,6 +242,10 @@ wg_session_t *wg_session_create(wg_loop_t *loop, wg_pipe_t *pipe, const wg_sessi
     static const wg_pipe_events_t pipe_events = {on_received, on_drained, on_closed};
     wg_session_t *session = WG_NEW(wg_session_t);
     *session = (wg_session_t){loop, pipe, events, context, .heard_ns = loop->now_ns};
+    if (pipe->identity.kind != WG_PEER_LOCAL) {
+        session->sent_bytes = wg_counter(loop, "link_sent_bytes_total");
+        session->received_bytes = wg_counter(loop, "link_received_bytes_total");
+    }
     pipe->events = &pipe_events;
     pipe->context = session;
     wg_task_init(&session->flush, loop, flush, session);
@@ -299,6 +306,8 @@ bool wg_session_has_room(wg_session_t *session)
 static void note_sent(wg_session_t *session, size_t bytes)
 {
     session->sent_lately = true;
+    if (session->sent_bytes)
+        *session->sent_bytes += bytes;
     if (session->budget)
         wg_budget_spend(session->budget, session->loop->now_ns, bytes);
     wg_task_when_idle(&session->flush);

@@ -19,7 +19,7 @@ wg_letter_t *wg_letter_create(const wg_letter_t *like)
 {
     wg_letter_t *letter = wg_resize(NULL, wg_letter_size(like));
     *letter = *like;
-    letter->link = letter->arrival = (wg_link_t){0};
+    letter->link = letter->arrival = letter->kin = (wg_link_t){0};
     uint8_t *at = letter->bytes;
     letter->record.payload = place(&at, like->record.payload);
     letter->record.key = place(&at, like->record.key);
@@ -92,15 +92,26 @@ static void update_class(wg_backlog_t *backlog, wg_class_t *class)
         free(wg_map_remove(&backlog->classes, WG_KEY(class->name)));
 }
 
+static wg_list_t *kin_of(wg_backlog_t *backlog, const wg_letter_t *letter)
+{
+    wg_list_t *kin = wg_map_get(&backlog->kin, WG_KEY(letter->key_hash));
+    if (!kin) {
+        kin = WG_NEW(wg_list_t);
+        wg_map_put(&backlog->kin, WG_KEY(letter->key_hash), kin);
+    }
+    return kin;
+}
+
 static void stop_waiting(wg_backlog_t *backlog, wg_letter_t *letter)
 {
     wg_list_remove(&letter->link);
     wg_list_remove(&letter->arrival);
     wg_loss_add(&backlog->front_loss, letter->loss);
     letter->loss = (wg_loss_t){0};
-    if (coalesces(backlog->policy) &&
-        wg_map_get(&backlog->newest, WG_KEY(letter->key_hash)) == letter)
-        wg_map_remove(&backlog->newest, WG_KEY(letter->key_hash));
+    const wg_list_t *kin = letter->kin.list;
+    wg_list_remove(&letter->kin);
+    if (kin && !kin->count)
+        free(wg_map_remove(&backlog->kin, WG_KEY(letter->key_hash)));
 }
 
 static void release(wg_backlog_t *backlog, wg_letter_t *letter)
@@ -132,8 +143,9 @@ static bool make_room(wg_backlog_t *backlog, wg_letter_t *letter)
 {
     const wg_backlog_policy_t *policy = backlog->policy;
     if (coalesces(policy) && (wg_backlog_is_full(backlog) || policy->ordering == WG_LATEST_ONLY)) {
-        wg_letter_t *older = wg_map_get(&backlog->newest, WG_KEY(letter->key_hash));
-        if (older) {
+        const wg_list_t *kin = wg_map_get(&backlog->kin, WG_KEY(letter->key_hash));
+        if (kin) {
+            wg_letter_t *older = WG_OWNER(kin->last, wg_letter_t, kin);
             stop_waiting(backlog, older);
             release(backlog, older);
             backlog->coalesced++;
@@ -173,7 +185,7 @@ void wg_backlog_offer(wg_backlog_t *backlog, wg_letter_t *letter)
     wg_list_append(&backlog->arrivals, &letter->arrival);
     update_class(backlog, letter->class);
     if (coalesces(policy))
-        wg_map_put(&backlog->newest, WG_KEY(letter->key_hash), letter);
+        wg_list_append(kin_of(backlog, letter), &letter->kin);
     backlog->count++;
     backlog->bytes += wg_letter_size(letter);
 }
@@ -278,8 +290,8 @@ void wg_backlog_return(wg_backlog_t *backlog, wg_letter_t *letter)
     insert(&backlog->arrivals, letter, offsetof(wg_letter_t, arrival));
     letter->class->leased--;
     update_class(backlog, letter->class);
-    if (coalesces(backlog->policy) && !wg_map_get(&backlog->newest, WG_KEY(letter->key_hash)))
-        wg_map_put(&backlog->newest, WG_KEY(letter->key_hash), letter);
+    if (coalesces(backlog->policy))
+        insert(kin_of(backlog, letter), letter, offsetof(wg_letter_t, kin));
 }
 
 void wg_backlog_clear(wg_backlog_t *backlog)
@@ -287,6 +299,6 @@ void wg_backlog_clear(wg_backlog_t *backlog)
     WG_LIST_EACH (wg_letter_t, letter, &backlog->arrivals, arrival)
         free(letter);
     wg_map_clear(&backlog->classes, free);
-    wg_map_clear(&backlog->newest, NULL);
+    wg_map_clear(&backlog->kin, free);
     *backlog = (wg_backlog_t){backlog->policy};
 }

@@ -39,6 +39,7 @@ typedef wg_gap_t wg_loss_t;
 typedef struct {
     wg_link_t link;    /* In its class while it waits; free for the lease's holder after that. */
     wg_link_t arrival; /* Among all that wait. */
+    wg_link_t kin;     /* Among those of its key that wait, if they may be coalesced. */
     struct wg_class *class;
     uint64_t id, producer, key_hash;
     uint32_t weight, attempts;
@@ -78,7 +79,7 @@ typedef struct {
     wg_loss_t front_loss, back_loss;
     wg_list_t arrivals, ready;
     wg_class_t single;
-    wg_map_t classes, newest;
+    wg_map_t classes, kin;
 } wg_backlog_t;
 
 bool wg_backlog_is_full(const wg_backlog_t *backlog);

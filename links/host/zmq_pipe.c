@@ -14,6 +14,7 @@ enum {
     MESSAGES_PER_TURN = 64,
     LINGER_MS = 100,
     UNACKNOWLEDGED_MS = 30000,
+    NO_RECONNECT_MS = 1000000000, /* The socket is closed long before. */
 };
 
 /* A listener has many pipes. A dial has a socket to itself, because ZeroMQ's own reconnection
@@ -318,7 +319,9 @@ static bool open_handle(wg_zmq_socket_t *socket, const wg_endpoint_t *endpoint, 
     if (!socket->handle)
         return false;
     set_option(socket->handle, ZMQ_IPV6, endpoint->any.sa_family == AF_INET6);
-    set_option(socket->handle, ZMQ_RECONNECT_IVL, -1);
+    /* Not -1: with that, ZeroMQ discards the last bytes and the notice when the other end closes.
+     */
+    set_option(socket->handle, ZMQ_RECONNECT_IVL, NO_RECONNECT_MS);
     set_option(socket->handle, ZMQ_LINGER, LINGER_MS);
     set_option(socket->handle, ZMQ_SNDHWM, SEND_MESSAGES);
     set_option(socket->handle, ZMQ_RCVHWM, RECEIVE_MESSAGES);

@@ -3,7 +3,7 @@
 import socket
 import struct
 
-from harness import WIREGRAPH, until
+from harness import PATIENCE, WIREGRAPH, until
 from wire import HELLO, Wire, framed, full, pb
 
 ROUTE = "read.raw.test.lines.all"
@@ -94,3 +94,14 @@ def test_a_node_that_cannot_start_says_why_in_one_line(mesh):
                                status=2)
     a.stop()
     assert "belongs to node a" in refusal(mesh, *free, "--data", a.data)
+
+
+def test_a_node_hears_why_the_one_that_it_dialled_hung_up(mesh):
+    with socket.create_server(("127.0.0.1", mesh.free_port())) as server:
+        server.settimeout(PATIENCE)
+        a = mesh.node("a", "--join", "%s:%d" % server.getsockname())
+        link, _ = server.accept()
+        with link:
+            link.recv(1000)
+            link.sendall(framed(error=pb.Error(status=5, message="not today")))
+        until(lambda: "not today" in a.log, "the reason")

@@ -1,0 +1,214 @@
+"""Namespaces, templates, aliases, middleware, link budgets, ephemeral streams and reloading."""
+
+import json
+import re
+import signal
+import textwrap
+import time
+
+import pytest
+
+from harness import example, numbered, until
+
+R = "read.raw.t.t.x"
+JSONL = "--format", "jsonl"
+NODES = """
+mesh: test
+nodes: {a: {listen: "127.0.0.1:1"}, b: {listen: "127.0.0.1:2"}}
+schemas: {Sample: {t: f64, v: i32, who: string}}
+"""
+
+
+def deploy(mesh, rest):
+    return mesh.deploy(NODES + textwrap.dedent(rest))
+
+
+def samples(*rows):
+    return "".join(json.dumps(dict(zip(["t", "v", "who"], row))) + "\n" for row in rows)
+
+
+def stat(node, name):
+    return sum(row["value"] for row in node.rows("stats", status=None)
+               if row["node"] == node.name and row["name"].startswith(name))
+
+
+def test_templates_namespaces_and_aliases(mesh):
+    deploy(mesh, """
+        namespaces:
+          read.raw: {node: b, retain: true, middleware: [{redact: who}]}
+          read.raw.left: {node: a}
+        templates:
+          "read.raw.{side}.imu.accel": {each: {side: [left, right]}, schema: Sample}
+          "read.logical.{side}.imu.accel":
+            each: {side: [left]}
+            from: "read.raw.old.imu.{side}"
+            middleware: [{filter: v > 0}, {metric: positive}]
+            retain: true
+        routes:
+          read.raw.left.imu.accel: {aliases: [read.raw.old.imu.left]}
+        """)
+    a, b = mesh.up("a", "b")
+    owners = {row["route"].removesuffix(".meta.v1"): row["node"] for row in b.rows("catalog", "read.raw.*")}
+    assert owners == {"read.raw.left.imu.accel": "a", "read.raw.right.imu.accel": "b"}
+    b.run("pub", "read.raw.old.imu.left", *JSONL, input=samples((1, -1, "ann"), (2, 5, "bo")))
+    assert [row["who"] for row in b.run("replay", "read.raw.old.imu.left").rows] == ["", ""]
+    derived = b.run("sub", "read.logical.left.imu.accel", "--from", "start", "--count", 1)
+    assert derived.rows[0]["v"] == 5
+    assert stat(a, "middleware_records_total") == 1
+
+
+NOW = time.time()
+
+
+@pytest.mark.parametrize("step, rows, kept, taint", [
+    ("validate: {that: v > 0, else: drop}", [(1, -1, ""), (2, 2, "")], [2], "DELIVERY_DROPPED"),
+    ("validate: {that: v > 0, else: mark}", [(1, 1, ""), (2, -2, "")], [1, -2], "TRUST_TAMPER_SUSPECT"),
+    ("repair_time: 30d", [(NOW, 1, ""), (5, 2, "")], [1, 2], "TIME_REPAIRED"),
+    ("deadline: 30d", [(5, 1, ""), (NOW, 2, "")], [2], "DELIVERY_DROPPED"),
+    ("rate: 1s", [(1, 1, ""), (1.5, 2, ""), (2, 3, "")], [1, 3], "DELIVERY_SAMPLED"),
+    ("idempotent: {key: who, window: 1}", [(1, 1, "p"), (1, 2, "p"), (1, 3, "q"), (1, 4, "p")], [1, 3, 4], None),
+], ids=["drop", "mark", "repair_time", "deadline", "rate", "idempotent"])
+@pytest.mark.parametrize("site", ["route", "edge"])
+def test_middleware_shows_in_the_taints(mesh, site, step, rows, kept, taint):
+    steps = f"middleware: [{{{step}}}, {{correlate: v}}]"
+    deploy(mesh, f"""
+        routes:
+          {R}: {{node: a, schema: Sample, time: {{field: t, unit: s}}, retain: true, {steps * (site == "route")}}}
+          read.raw.t.t.y: {{retain: true}}
+        connect: [{{from: {R}, to: read.raw.t.t.y, {steps * (site == "edge")}}}]
+        """)
+    a = mesh.node("a")
+    a.run("pub", R, *JSONL, input=samples(*rows))
+    got = a.run("sub", "read.raw.t.t.y", "--from", "start", "--count", len(kept), "--envelope").rows
+    assert [row["v"] for row in got] == kept
+    assert [row["envelope"]["taints"] for row in got] == [[]] * (len(kept) - 1) + [[taint] * bool(taint)]
+    assert got[-1]["envelope"]["correlation"] == str(kept[-1])
+
+
+def test_validation_refuses_the_publisher_and_watermarks_trail_the_newest(mesh):
+    deploy(mesh, f"""
+        routes:
+          {R}:
+            node: a
+            schema: Sample
+            time: {{field: t, unit: s}}
+            middleware: [{{validate: v > 0}}, {{watermark: 2s}}]
+        """)
+    a = mesh.node("a")
+    assert "v > 0" in a.run("pub", R, *JSONL, input=samples((99, 0, "")), status=None).err
+    a.run("pub", R, *JSONL, input=samples((10, 1, ""), (7, 1, "")))
+    until(lambda: any("00:00:08" in str(row) or "8000000000" in str(row)
+                      for row in a.rows("watermarks", R)), "the watermark")
+
+
+def test_a_compressed_route_is_smaller_on_disk_and_on_the_link(mesh):
+    deploy(mesh, f"routes: {{{R}: {{node: a, retain: true, middleware: [{{compress: zstd}}]}}}}")
+    a, b = mesh.up("a", "b")
+    lines = numbered(0, 40_000, 500)
+    a.run("pub", R, input=lines)
+    a.stop()
+    a.start()
+    assert sum(path.stat().st_blocks for path in a.data.rglob("*")) * 512 < len(lines) / 4
+    assert b.run("replay", R).out == lines
+    assert stat(b, "link_received_bytes_total") < len(lines) / 10
+    middle = b.run("sub", R, "--from", "start", "--count", 8, "--envelope").rows[7]["envelope"]["id"]
+    assert b.run("sub", R, "--from", middle, "--count", 2).out == numbered(7, 9, 500)
+
+
+def test_a_stream_crosses_a_link_once_for_many_subscribers(mesh):
+    deploy(mesh, f"routes: {{{R}: {{node: a, stall: 1h}}}}")
+    a, b = mesh.up("a", "b")
+    writer = a.spawn("pub", R)
+    writer.send("ready\n")
+    readers = [b.spawn("sub", R, "--from", "start") for _ in range(6)]
+    until(lambda: all(reader.lines for reader in readers), "the subscribers")
+    lines = numbered(0, 2000, 999)
+    writer.send(lines)
+    until(lambda: all(reader.out == "ready\n" + lines for reader in readers), "the records")
+    assert len(lines) < stat(b, "link_received_bytes_total") < 2 * len(lines)
+
+
+def test_live_records_overtake_the_backlog_on_a_link_with_a_budget(mesh):
+    deploy(mesh, f"""
+        routes: {{{R}: {{node: a, retain: true}}}}
+        links: [{{between: [a, b], budget: 1MB}}]
+        """)
+    a, b = mesh.up("a", "b")
+    a.run("pub", R, input="first\n")
+    reader = b.spawn("sub", R, "--from", "start", "--live-first", "--envelope")
+    until(lambda: reader.lines, "the subscriber")
+    b.kill()
+    backlog = numbered(0, 1000, 999)
+    a.run("pub", R, input=backlog)
+    began = time.monotonic()
+    b.start()
+    until(lambda: len(reader.lines) > 1, "the backlog to begin")
+    a.run("pub", R, input="live\n")
+    until(lambda: len(reader.lines) == 1002, "every record")
+    assert time.monotonic() - began > 0.5
+    late = {row["payload"]: "ORDER_POSSIBLY_OUT_OF_ORDER" in row["envelope"]["taints"] for row in reader.rows}
+    assert [payload for payload in late if late[payload]] == backlog.split()
+    assert [payload for payload in late if not late[payload]] == ["first", "live"]
+
+
+@pytest.mark.parametrize("text, cause", [
+    ("namespaces: {read.raw.typo: {node: a}}", "no route"),
+    ("templates: {read.raw.x.y.z: {each: {n: [p]}, node: a}}", "each is in its name"),
+    (f"routes: {{{R}: {{node: a, aliases: [{R}]}}}}", "cannot be an alias"),
+    (f"routes: {{{R}: {{node: a, middleware: [{{compres: 3}}]}}}}", "did you mean 'compress'"),
+    (f"routes: {{{R}: {{node: a, middleware: [{{throttle: 1s}}]}}}}", "derives"),
+    (f"routes: {{{R}: {{node: a, schema: Sample, middleware: [{{redact: whom}}]}}}}", "who"),
+    (f"routes: {{{R}: {{node: a, pressure: block}}}}", "derives from one other"),
+    ("links: [{between: [a], budget: 1MB}]", "between: [A, B]"),
+])
+def test_check_refuses(mesh, text, cause):
+    err = mesh.run("check", deploy(mesh, text), status=2).err
+    assert cause in err and re.search(r"mesh\.yaml:\d+:\d+: ", err)
+
+
+def test_an_ephemeral_stream_is_local_and_ends_unless_it_is_promoted(mesh):
+    a, b = mesh.up("a", "b")
+    route = "read.ephemeral.app.request.notes"
+    a.run("ephemeral", route, "--ttl", "1h")
+    assert "exists already" in a.run("ephemeral", route, status=1).err
+    a.run("pub", route, input="one\n")
+    reader = a.spawn("sub", route, "--from", "start")
+    until(lambda: reader.lines, "the record")
+    assert not b.run("sub", route, "--from", "start", status=1).out
+    a.run("ephemeral", route, "--promote", R)
+    a.run("pub", route, input="two\n")
+    a.run("ephemeral", route, "--end")
+    assert "has ended" in reader.wait(1).err
+    a.stop()
+    a.start()
+    assert a.run("replay", R).lines == ["one", "two"]
+
+    a.run("ephemeral", route, "--ttl", "50ms")
+    until(lambda: not a.rows("catalog", "read.ephemeral.*", status=None), "the stream to end")
+
+
+def test_the_entropy_example():
+    first, second = (example("entropy").split("\n==") for _ in range(2))
+    assert first[1].count("DET_NONREPLAYABLE") == 2 and first[1] != second[1]
+    assert first[2].count("DET_SEEDED_ENTROPY") == 2 and first[2] == second[2]
+    assert "no node has the route" in first[3]
+
+
+def test_reloading_keeps_the_records_flowing_and_a_bad_file_changes_nothing(mesh):
+    base = f"routes:\n  {R}: {{node: a, retain: true}}\n"
+    deploy(mesh, base)
+    a = mesh.node("a")
+    writer, reader = a.spawn("pub", R), a.spawn("sub", R, "--from", "start")
+    for round, more in enumerate([f"  read.raw.t.t.y: {{from: {R}, retain: true}}\n", "",
+                                  "  read.raw.t.t.z: {node: a}\n"]):
+        writer.send(numbered(round * 20_000, (round + 1) * 20_000))
+        deploy(mesh, base.replace("true", f"{{max: {round + 1}GB}}") + more)
+        a.run("reload")
+    deploy(mesh, base + "  nonsense: {}\n")
+    assert re.search(r"mesh\.yaml:\d+:\d+: ", a.run("reload", status=2).err)
+    a.process.signal(signal.SIGHUP)
+    until(lambda: a.log.count("not reloaded") == 2, "the signal")
+    writer.wait()
+    until(lambda: len(reader.lines) == 60_000, "every record")
+    assert reader.out == numbered(0, 60_000)
+    assert [row["route"][:14] for row in a.rows("catalog", "read.raw.*")] == [R, "read.raw.t.t.z"]
