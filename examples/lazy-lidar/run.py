@@ -29,7 +29,7 @@ def main() -> None:
             raise SystemExit("the opened payloads differ from those published")
 
         say("Only their payloads were fetched")
-        stats = {row["name"]: row["value"] for row in planner.rows("stats")
+        stats = {row["name"]: row["value"] for row in planner.rows("counters")
                  if row["node"] == "planner"}
         print(f"published {len(clouds) * CLOUD_BYTES} bytes, "
               f"opened {stats['payload_bytes_opened_total']}")

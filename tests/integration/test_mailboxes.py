@@ -58,7 +58,7 @@ def test_a_blocking_mailbox_holds_its_publisher_and_a_rejecting_one_refuses(mesh
     a.run("pub", IN, input=numbered(0, 4))
     await_held(a, 4)
     blocked = a.spawn("pub", IN, input=numbered(4, 3000))
-    until(lambda: any(row["blocked"] for row in a.rows("writers", IN)), "the publisher to wait")
+    until(lambda: any(row["state"] == "blocked" for row in a.rows("writers", IN)), "the publisher to wait")
     assert a.run("sub", EGRESS, "--count", 3000).out == numbered(0, 3000)
     blocked.wait()
 

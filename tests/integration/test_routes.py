@@ -28,7 +28,7 @@ def samples(*rows):
 
 
 def stat(node, name):
-    return sum(row["value"] for row in node.rows("stats", status=None)
+    return sum(row["value"] for row in node.rows("counters", status=None)
                if row["node"] == node.name and row["name"].startswith(name))
 
 
@@ -82,7 +82,7 @@ def test_middleware_shows_in_the_taints(mesh, site, step, rows, kept, taint):
     got = a.run("sub", "read.raw.t.t.y", "--from", "start", "--count", len(kept), "--envelope").rows
     assert [row["v"] for row in got] == kept
     assert [row["envelope"]["taints"] for row in got] == [[]] * (len(kept) - 1) + [[taint] * bool(taint)]
-    assert got[-1]["envelope"]["correlation"] == str(kept[-1])
+    assert got[-1]["envelope"]["correlation_id"] == str(kept[-1])
 
 
 def test_validation_refuses_the_publisher_and_watermarks_trail_the_newest(mesh):
