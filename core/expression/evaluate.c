@@ -65,7 +65,7 @@ static wg_value_t convert(wg_type_t from, wg_type_t to, wg_value_t value)
     return (wg_value_t){.f = to == WG_TYPE_F32 ? (float)number : number};
 }
 
-static unsigned compare(wg_type_t type, wg_value_t a, wg_value_t b)
+static inline unsigned compare(wg_type_t type, wg_value_t a, wg_value_t b)
 {
     if (type == WG_TYPE_F64)
         return a.f < b.f ? WG_LESS : a.f > b.f ? WG_GREATER : a.f == b.f ? WG_EQUAL : WG_UNORDERED;
@@ -129,17 +129,6 @@ static inline wg_value_t combine(const wg_expression_t *node, wg_value_t a, wg_v
     }
 }
 
-/* Most operands are leaves, which are not worth a call. */
-static inline wg_value_t operand(const wg_expression_t *node, const wg_item_t *item,
-                                 const wg_value_t *other)
-{
-    if (node->operation == WG_X_CONSTANT)
-        return node->constant;
-    if (node->operation == WG_X_FIELD)
-        return item->values[node->index];
-    return wg_expression_evaluate(node, item, other);
-}
-
 wg_value_t wg_expression_evaluate(const wg_expression_t *expression, const wg_item_t *item,
                                   const wg_value_t *other)
 {
@@ -159,18 +148,18 @@ wg_value_t wg_expression_evaluate(const wg_expression_t *expression, const wg_it
         }
     }
 
-    wg_value_t a = operand(operands[0], item, other);
+    wg_value_t a = wg_expression_value(operands[0], item, other);
     switch (expression->operation) {
     case WG_X_CONVERT:
         return convert(operands[0]->type, expression->type, a);
     case WG_X_NOT:
         return truth(!a.u);
     case WG_X_AND:
-        return a.u ? operand(operands[1], item, other) : a;
+        return a.u ? wg_expression_value(operands[1], item, other) : a;
     case WG_X_OR:
-        return a.u ? a : operand(operands[1], item, other);
+        return a.u ? a : wg_expression_value(operands[1], item, other);
     case WG_X_IF:
-        return operand(operands[a.u ? 1 : 2], item, other);
+        return wg_expression_value(operands[a.u ? 1 : 2], item, other);
     case WG_X_ABS:
         if (expression->type == WG_TYPE_F64)
             return (wg_value_t){.f = fabs(a.f)};
@@ -182,6 +171,6 @@ wg_value_t wg_expression_evaluate(const wg_expression_t *expression, const wg_it
     case WG_X_LENGTH:
         return (wg_value_t){.u = a.bytes.size};
     default:
-        return combine(expression, a, operand(operands[1], item, other));
+        return combine(expression, a, wg_expression_value(operands[1], item, other));
     }
 }

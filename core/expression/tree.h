@@ -64,6 +64,17 @@ struct wg_expression {
     };
 };
 
+/* wg_expression_evaluate, without a call for the commonest leaves. */
+static inline wg_value_t wg_expression_value(const wg_expression_t *node, const wg_item_t *item,
+                                             const wg_value_t *other)
+{
+    if (node->operation == WG_X_CONSTANT)
+        return node->constant;
+    if (node->operation == WG_X_FIELD)
+        return item->values[node->index];
+    return wg_expression_evaluate(node, item, other);
+}
+
 /* Makes typed nodes. After a failure each function does nothing and returns NULL. */
 typedef struct {
     wg_arena_t *arena;

@@ -4,7 +4,9 @@ enum {
     STEP = 32,
     STEPPED_CLASSES = 32,
     /* A slot's share of the buckets, the heap and the list of changes, and malloc's header. */
-    OVERHEAD = 64,
+    OVERHEAD = 80,
+    CACHED_SLOTS = 256, /* So few are in the cache anyway. */
+    PREFETCHED_LINES = 5,
 };
 
 static size_t class_bytes(unsigned size_class)
@@ -107,7 +109,7 @@ static void chain_out(wg_cells_t *cells, const wg_slot_t *slot)
 
 static void add_keyed(wg_cells_t *cells, wg_slot_t *slot)
 {
-    if (++cells->keyed_count > cells->bucket_count / 2) {
+    if (++cells->keyed_count > cells->bucket_count / 3) {
         wg_slot_t **old = cells->buckets;
         size_t count = cells->bucket_count;
         cells->bucket_count = count ? count * 2 : 16;
@@ -124,17 +126,58 @@ static void add_keyed(wg_cells_t *cells, wg_slot_t *slot)
     chain_in(cells, slot);
 }
 
+/* Most keys are a word or two, for which a call costs more than the work. */
+static inline bool is_short(wg_bytes_t key)
+{
+    return key.size == 8 || key.size == 16;
+}
+
+static inline uint64_t word_at(const uint8_t *at)
+{
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    return word;
+}
+
+static inline uint32_t hash_of(wg_bytes_t key)
+{
+    if (!is_short(key))
+        return (uint32_t)wg_hash(key);
+    uint64_t mixed =
+        word_at(key.data) * UINT64_C(0x9e3779b97f4a7c15) + word_at(key.data + key.size - 8);
+    mixed = (mixed ^ mixed >> 32) * UINT64_C(0xbf58476d1ce4e5b9);
+    return (uint32_t)((mixed ^ mixed >> 29) * UINT64_C(0x94d049bb133111eb) >> 32);
+}
+
+static inline bool has_key(const wg_slot_t *slot, wg_bytes_t key)
+{
+    if (!is_short(key) || slot->cell.key.size != key.size)
+        return wg_bytes_equal(slot->cell.key, key);
+    return slot->data[0] == word_at(key.data) &&
+           slot->data[key.size / 8 - 1] == word_at(key.data + key.size - 8);
+}
+
 static inline wg_slot_t *find_hashed(const wg_cells_t *cells, wg_bytes_t key, uint32_t hash)
 {
     wg_slot_t *slot = cells->bucket_count ? *bucket_of(cells, hash) : NULL;
-    while (slot && (slot->hash != hash || !wg_bytes_equal(slot->cell.key, key)))
+    while (slot && (slot->hash != hash || !has_key(slot, key)))
         slot = slot->chain;
     return slot;
 }
 
+void wg_cells_expect(const wg_cells_t *cells, wg_bytes_t key, bool near)
+{
+    if (cells->keyed_count < CACHED_SLOTS)
+        return;
+    wg_slot_t *const *bucket = bucket_of(cells, hash_of(key));
+    __builtin_prefetch(bucket);
+    for (size_t line = 0; near && *bucket && line < PREFETCHED_LINES; line++)
+        __builtin_prefetch((const char *)*bucket + 64 * line);
+}
+
 wg_slot_t *wg_cells_find(const wg_cells_t *cells, wg_bytes_t key)
 {
-    return find_hashed(cells, key, (uint32_t)wg_hash(key));
+    return find_hashed(cells, key, hash_of(key));
 }
 
 static wg_slot_t *move_to_larger(wg_cells_t *cells, wg_slot_t *old, size_t size)
@@ -160,7 +203,7 @@ static wg_slot_t *move_to_larger(wg_cells_t *cells, wg_slot_t *old, size_t size)
 
 wg_slot_t *wg_cells_put(wg_cells_t *cells, wg_bytes_t key, size_t size)
 {
-    uint32_t hash = (uint32_t)wg_hash(key);
+    uint32_t hash = hash_of(key);
     wg_slot_t *slot = find_hashed(cells, key, hash);
     if (!slot) {
         slot = take_block(cells, key, size, cells->budget_bytes);
@@ -257,7 +300,7 @@ void wg_cells_load(wg_cells_t *cells, uint64_t serial, int64_t due_ns, wg_bytes_
     if (wg_slot_is_held(slot)) {
         cells->held_count++;
     } else {
-        slot->hash = (uint32_t)wg_hash(key);
+        slot->hash = hash_of(key);
         add_keyed(cells, slot);
     }
     set_due(cells, slot, due_ns);

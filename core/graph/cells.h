@@ -49,6 +49,8 @@ static inline int64_t wg_cells_due(const wg_cells_t *cells)
 }
 
 wg_slot_t *wg_cells_find(const wg_cells_t *cells, wg_bytes_t key);
+/* As wg_cell_expect. */
+void wg_cells_expect(const wg_cells_t *cells, wg_bytes_t key, bool near);
 /* As wg_cell_put. */
 wg_slot_t *wg_cells_put(wg_cells_t *cells, wg_bytes_t key, size_t size);
 /* Adds a copy of `value` with no key; false past the budget. */

@@ -258,6 +258,7 @@ void wg_pipeline_push(wg_pipeline_t *pipeline, size_t input, const wg_batch_t *b
         pass_gap(pipeline, &pipeline->inlets[input], batch);
     else
         push_records(pipeline, input, batch);
+    wg_pipeline_settle(pipeline);
 }
 
 wg_batch_t *wg_pipeline_take(wg_pipeline_t *pipeline, size_t output)

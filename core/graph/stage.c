@@ -116,7 +116,10 @@ wg_bytes_t wg_stage_key(wg_stage_t *stage, const wg_key_t *key, const wg_item_t 
     wg_buffer_t *out = &wg_running(stage)->key;
     out->size = 0;
     wg_buffer_reserve(out, 1);
-    wg_buffer_append(out, prefix.data, prefix.size);
+    if (prefix.size == sizeof(uint64_t)) /* The usual one, copied without a call. */
+        wg_buffer_append(out, prefix.data, sizeof(uint64_t));
+    else
+        wg_buffer_append(out, prefix.data, prefix.size);
     if (key->opaque)
         wg_buffer_append(out, item->key.data, item->key.size);
     for (size_t i = 0; i < key->count; i++) {
@@ -234,6 +237,11 @@ const wg_item_t *wg_stage_unpack(wg_stage_t *stage, wg_bytes_t packed)
 const wg_cell_t *wg_cell_find(wg_stage_t *stage, wg_bytes_t key)
 {
     return (const wg_cell_t *)wg_cells_find(&wg_running(stage)->cells, key);
+}
+
+void wg_cell_expect(wg_stage_t *stage, wg_bytes_t key, bool near)
+{
+    wg_cells_expect(&wg_running(stage)->cells, key, near);
 }
 
 wg_cell_t *wg_cell_put(wg_stage_t *stage, wg_bytes_t key, size_t size)

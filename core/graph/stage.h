@@ -101,6 +101,19 @@ void wg_stage_fire(wg_running_stage_t *stage, int64_t time_ns);
 /* Notes that a lane has had a record of that time. */
 void wg_stage_observe(wg_running_stage_t *stage, size_t lane, int64_t time_ns);
 
+static inline void wg_stage_settle(wg_running_stage_t *stage)
+{
+    if (stage->step->op->settle)
+        stage->step->op->settle(&stage->stage);
+}
+
+/* Ends every call that may have given a stage a record. */
+static inline void wg_pipeline_settle(wg_pipeline_t *pipeline)
+{
+    for (size_t i = 0; i < pipeline->flow->steps.count; i++)
+        wg_stage_settle(&pipeline->stages[i]);
+}
+
 static inline size_t wg_stage_lane(const wg_running_stage_t *stage, const wg_item_t *item)
 {
     return item->side ? stage->merged_lanes : stage->merged_lanes > 1 ? item->input : 0;

@@ -100,6 +100,7 @@ static void fire_slot(wg_running_stage_t *stage, wg_slot_t *slot)
 void wg_stage_fire(wg_running_stage_t *stage, int64_t time_ns)
 {
     int64_t sure_ns = on_clock(stage) ? WG_NEVER : least_watermark(stage, true);
+    wg_stage_settle(stage);
     while (stage->cells.heap.count && wg_cells_due(&stage->cells) <= time_ns) {
         wg_slot_t *slot = stage->cells.heap.items[0];
         stage->bearing = slot->due_ns > sure_ns ? WG_IDLE_TAINTS : 0;
@@ -199,6 +200,7 @@ void wg_pipeline_promise(wg_pipeline_t *pipeline, size_t input, int64_t time_ns)
     inlet->heard_ns = pipeline->now_ns;
     if (inlet->timed)
         promise(inlet->timed, inlet->lane, WG_MIN(time_ns, WG_TIME_MAX_NS));
+    wg_pipeline_settle(pipeline);
 }
 
 void wg_pipeline_excuse(wg_pipeline_t *pipeline, size_t input)
@@ -265,6 +267,7 @@ int64_t wg_pipeline_tick(wg_pipeline_t *pipeline)
     int64_t next_ns = WG_NEVER;
     for (size_t i = 0; i < pipeline->flow->steps.count; i++) {
         wg_running_stage_t *stage = &pipeline->stages[i];
+        wg_stage_settle(stage);
         if (stage->alarm_ns <= pipeline->now_ns) {
             stage->alarm_ns = WG_NEVER;
             stage->woken = true;
@@ -279,6 +282,7 @@ int64_t wg_pipeline_tick(wg_pipeline_t *pipeline)
         } else if (stage->lanes && stage->step->setup.timing.idle_ns) {
             wait_ns = tick_idle(stage);
         }
+        wg_stage_settle(stage);
         if (wait_ns != WG_NEVER)
             next_ns = WG_MIN(next_ns, pipeline->now_ns + WG_MAX(wait_ns, 1));
         next_ns = WG_MIN(next_ns, stage->alarm_ns);

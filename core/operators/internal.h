@@ -1,6 +1,7 @@
 /* What the built-in operators share, and those that only the planner inserts. */
 #pragma once
 
+#include "core/expression/tree.h"
 #include "core/graph/graph.h"
 
 /* Times and durations are bounded, so that a time plus a few durations cannot overflow. */
@@ -42,6 +43,22 @@ static inline wg_item_t wg_item_with(const wg_item_t *item, const wg_value_t *va
     changed.values = values;
     changed.encoded = false;
     return changed;
+}
+
+/* wg_ancestry_join, without a call while all is of one range. */
+static inline void wg_ancestry_widen(wg_ancestry_t *into, const wg_ancestry_t *from)
+{
+    struct wg_range *range = into->ranges;
+    bool single = from && from->count == 1;
+    if (single && !into->count) {
+        memcpy(into, from, offsetof(wg_ancestry_t, ranges) + sizeof *range);
+    } else if (single && range->route == from->ranges->route &&
+               range->epoch == from->ranges->epoch) {
+        range->first = WG_MIN(range->first, from->ranges->first);
+        range->end = WG_MAX(range->end, from->ranges->end);
+    } else {
+        wg_ancestry_join(into, from);
+    }
 }
 
 /* Has the cell of a key forgotten after that much silence, unless it is 0. */
@@ -119,7 +136,7 @@ static inline void wg_row_evaluate(const wg_row_t *row, const wg_item_t *item,
                                    const wg_value_t *other, wg_value_t *values)
 {
     for (size_t i = 0; i < row->count; i++)
-        values[i] = wg_expression_evaluate(row->expressions[i], item, other);
+        values[i] = wg_expression_value(row->expressions[i], item, other);
 }
 
 enum { WG_PARTITIONS_MAX = 16 };

@@ -121,22 +121,33 @@ static void add_spread(union wg_word *words, uint64_t count, double sample)
     words[1].f += distance * (sample - words[0].f);
 }
 
-void wg_summary_add(const wg_summary_plan_t *plan, wg_summary_t *summary, const wg_item_t *item)
+void wg_summary_sample(const wg_summary_plan_t *plan, const wg_item_t *item, wg_sample_t *sample)
+{
+    sample->time_ns = item->time_ns;
+    sample->taints = item->taints;
+    sample->ancestry.count = 0;
+    wg_ancestry_widen(&sample->ancestry, item->ancestry);
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->measures[i].argument)
+            sample->arguments[i].u = wg_expression_value(plan->measures[i].argument, item, NULL).u;
+}
+
+void wg_summary_add(const wg_summary_plan_t *plan, wg_summary_t *summary, const wg_sample_t *sample)
 {
     bool alone = summary->count++ == 0;
-    bool first = alone || item->time_ns < summary->first_ns;
-    bool last = alone || item->time_ns >= summary->last_ns;
+    bool first = alone || sample->time_ns < summary->first_ns;
+    bool last = alone || sample->time_ns >= summary->last_ns;
     if (first)
-        summary->first_ns = item->time_ns;
+        summary->first_ns = sample->time_ns;
     if (last)
-        summary->last_ns = item->time_ns;
-    summary->taints |= item->taints;
-    wg_ancestry_join((wg_ancestry_t *)(summary->words + plan->words), item->ancestry);
+        summary->last_ns = sample->time_ns;
+    summary->taints |= sample->taints;
+    wg_ancestry_widen((wg_ancestry_t *)(summary->words + plan->words), &sample->ancestry);
 
     for (const struct wg_measure *at = plan->measures; at < plan->measures + plan->count; at++) {
         if (!at->argument)
             continue;
-        wg_value_t value = wg_expression_evaluate(at->argument, item, NULL);
+        wg_value_t value = {.u = sample->arguments[at - plan->measures].u};
         union wg_word *word = &summary->words[at->word];
         switch (at->statistic) {
         case WG_COUNT_OF:

@@ -39,11 +39,21 @@ typedef struct {
     } words[];
 } wg_summary_t;
 
+typedef struct {
+    int64_t time_ns;
+    wg_taints_t taints;
+    wg_ancestry_t ancestry;
+    union wg_word arguments[WG_FIELDS_MAX];
+} wg_sample_t;
+
 /* Compiles assignments such as `mean(x)`, and adds their fields to `output`. */
 WG_NODISCARD wg_status_t wg_summary_plan(wg_setup_t *setup, const wg_assignment_t *const *member,
                                          wg_summary_plan_t *plan, wg_row_t *output,
                                          wg_error_t *error);
-void wg_summary_add(const wg_summary_plan_t *plan, wg_summary_t *summary, const wg_item_t *item);
+/* Takes from a record all that wg_summary_add needs. */
+void wg_summary_sample(const wg_summary_plan_t *plan, const wg_item_t *item, wg_sample_t *sample);
+void wg_summary_add(const wg_summary_plan_t *plan, wg_summary_t *summary,
+                    const wg_sample_t *sample);
 /* Gives a value for each measure, and `item` its taints and ancestry. */
 void wg_summary_read(const wg_summary_plan_t *plan, const wg_summary_t *summary, wg_value_t *values,
                      wg_item_t *item);

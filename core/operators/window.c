@@ -1,9 +1,12 @@
 /* Tumbling, sliding and session windows. Each open window of each key is one cell, due at the
- * window's end. Sessions take their records sorted, so that two never have to be merged. */
+ * window's end. Sessions take their records sorted, so that two never have to be merged.
+ *
+ * With many keys, the cost of a record is the wait for its cell to reach the cache. So a record
+ * first spends a few turns in a queue, while its cell is fetched. */
 #include "core/base/text.h"
 #include "core/operators/summary.h"
 
-enum { OVERLAP_MAX = 1000, BOUNDS = 2 };
+enum { OVERLAP_MAX = 1000, BOUNDS = 2, QUEUED_MAX = 8, QUEUED_KEY_MAX = 64 };
 
 typedef wg_window_spec_t spec_t;
 
@@ -24,6 +27,23 @@ typedef struct {
     int64_t until_ns; /* Those that start no later. */
     int64_t pending;  /* The record after the gap has yet to tell. */
 } doubt_t;
+
+typedef struct {
+    bounds_t extent;
+    size_t key_size;
+    uint8_t key[QUEUED_KEY_MAX];
+    wg_sample_t sample;
+} queued_t;
+
+typedef struct {
+    doubt_t doubt; /* Only this is saved. */
+    /* A cell is due then. The queue is settled before it goes, so a window that ends no earlier
+     * cannot close while it has a record in the queue. */
+    int64_t scheduled_ns;
+    int64_t newest_start_ns; /* Spares most records a division. */
+    size_t first, end;
+    queued_t queue[QUEUED_MAX];
+} state_t;
 
 static wg_status_t check_extent(wg_setup_t *setup, const spec_t *spec, wg_error_t *error)
 {
@@ -64,7 +84,7 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
     config->spec = spec;
     config->slide_ns = spec->slide_ns ? spec->slide_ns : spec->width_ns;
     setup->config = config;
-    setup->state_bytes = sizeof(doubt_t);
+    setup->state_bytes = sizeof(state_t);
     setup->may_add = WG_DELIVERY_DROPPED;
     WG_TRY(wg_setup_keying(setup, &spec->keying, &config->key, error));
     WG_TRY(wg_setup_timing(setup, &spec->timing, spec->gap_ns ? WG_SORTED : WG_WATERMARKED, error));
@@ -82,7 +102,8 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
 
 static void start(wg_stage_t *stage)
 {
-    ((doubt_t *)stage->state)->until_ns = WG_NO_TIME;
+    state_t *state = stage->state;
+    state->doubt.until_ns = state->scheduled_ns = WG_NO_TIME;
 }
 
 static wg_summary_t *summary_of(const wg_cell_t *cell)
@@ -112,11 +133,11 @@ static void emit(wg_stage_t *stage, const wg_cell_t *cell, bool final)
     wg_stage_emit(stage, &result);
 }
 
-static void add(wg_stage_t *stage, const wg_item_t *item, int64_t name, bounds_t extent)
+static void add(wg_stage_t *stage, wg_bytes_t key, bounds_t extent, const wg_sample_t *sample)
 {
     const config_t *config = stage->config;
-    wg_cell_t *cell = wg_cell_put(stage, wg_stage_key(stage, config->key, item, WG_KEY(name)),
-                                  sizeof(bounds_t) + config->plan.bytes);
+    state_t *state = stage->state;
+    wg_cell_t *cell = wg_cell_put(stage, key, sizeof(bounds_t) + config->plan.bytes);
     if (!cell)
         return;
     bounds_t *bounds = cell->value;
@@ -127,8 +148,8 @@ static void add(wg_stage_t *stage, const wg_item_t *item, int64_t name, bounds_t
         wg_cell_schedule(stage, cell, extent.end_ns);
     }
     wg_summary_t *summary = summary_of(cell);
-    wg_summary_add(&config->plan, summary, item);
-    if (bounds->start_ns <= ((const doubt_t *)stage->state)->until_ns)
+    wg_summary_add(&config->plan, summary, sample);
+    if (bounds->start_ns <= state->doubt.until_ns)
         summary->taints |= WG_DELIVERY_DROPPED;
 
     uint64_t trigger = config->spec->trigger_records;
@@ -139,26 +160,76 @@ static void add(wg_stage_t *stage, const wg_item_t *item, int64_t name, bounds_t
     }
 }
 
+static void add_first_queued(wg_stage_t *stage)
+{
+    state_t *state = stage->state;
+    const queued_t *queued = &state->queue[state->first++ % QUEUED_MAX];
+    add(stage, wg_bytes(queued->key, queued->key_size), queued->extent, &queued->sample);
+}
+
+static void settle(wg_stage_t *stage)
+{
+    for (const state_t *state = stage->state; state->first != state->end;)
+        add_first_queued(stage);
+}
+
+static void add_now(wg_stage_t *stage, wg_bytes_t key, bounds_t extent, const wg_item_t *item)
+{
+    wg_sample_t sample;
+    wg_summary_sample(&((const config_t *)stage->config)->plan, item, &sample);
+    settle(stage);
+    add(stage, key, extent, &sample);
+}
+
+static void add_soon(wg_stage_t *stage, wg_bytes_t key, bounds_t extent, const wg_item_t *item)
+{
+    state_t *state = stage->state;
+    if (state->end - state->first == QUEUED_MAX) {
+        add_first_queued(stage);
+        const queued_t *halfway = &state->queue[(state->first + QUEUED_MAX / 2) % QUEUED_MAX];
+        wg_cell_expect(stage, wg_bytes(halfway->key, halfway->key_size), true);
+    }
+    wg_cell_expect(stage, key, false);
+    queued_t *queued = &state->queue[state->end++ % QUEUED_MAX];
+    queued->extent = extent;
+    queued->key_size = key.size;
+    memcpy(queued->key, key.data, key.size);
+    wg_summary_sample(&((const config_t *)stage->config)->plan, item, &queued->sample);
+}
+
 static void process(wg_stage_t *stage, const wg_item_t *item)
 {
     const config_t *config = stage->config;
     const spec_t *spec = config->spec;
-    doubt_t *doubt = stage->state;
-    if (doubt->pending)
-        *doubt = (doubt_t){item->time_ns + spec->timing.lateness_ns};
+    state_t *state = stage->state;
+    if (state->doubt.pending)
+        state->doubt = (doubt_t){item->time_ns + spec->timing.lateness_ns};
+    int64_t start_ns = 0;
     if (spec->gap_ns) {
-        add(stage, item, 0, (bounds_t){item->time_ns, item->time_ns + spec->gap_ns});
+        add_now(stage, wg_stage_key(stage, config->key, item, WG_KEY(start_ns)),
+                (bounds_t){item->time_ns, item->time_ns + spec->gap_ns}, item);
         return;
     }
 
+    if ((uint64_t)item->time_ns - (uint64_t)state->newest_start_ns >= (uint64_t)config->slide_ns)
+        state->newest_start_ns = wg_time_floor(item->time_ns, config->slide_ns);
     int64_t watermark_ns = wg_stage_watermark(stage);
-    int64_t start_ns = wg_time_floor(item->time_ns, config->slide_ns);
-    for (; start_ns + spec->width_ns > item->time_ns; start_ns -= config->slide_ns) {
-        if (start_ns + spec->width_ns <= watermark_ns) {
+    for (start_ns = state->newest_start_ns; start_ns + spec->width_ns > item->time_ns;
+         start_ns -= config->slide_ns) {
+        bounds_t extent = {start_ns, start_ns + spec->width_ns};
+        if (extent.end_ns <= watermark_ns) {
             wg_stage_late(stage, item);
             return;
         }
-        add(stage, item, start_ns, (bounds_t){start_ns, start_ns + spec->width_ns});
+        wg_bytes_t key = wg_stage_key(stage, config->key, item, WG_KEY(start_ns));
+        if (state->scheduled_ns > watermark_ns && state->scheduled_ns <= extent.end_ns &&
+            key.size <= QUEUED_KEY_MAX) {
+            add_soon(stage, key, extent, item);
+            continue;
+        }
+        add_now(stage, key, extent, item);
+        if (!spec->trigger_records && wg_cell_find(stage, key))
+            state->scheduled_ns = extent.end_ns;
     }
 }
 
@@ -170,7 +241,7 @@ static void close_window(wg_stage_t *stage, const wg_cell_t *cell)
 
 static void gap(wg_stage_t *stage)
 {
-    doubt_t *doubt = stage->state;
+    doubt_t *doubt = &((state_t *)stage->state)->doubt;
     for (const wg_cell_t *cell = NULL; !doubt->pending && (cell = wg_cell_next(stage, cell));)
         summary_of(wg_cell_put(stage, cell->key, cell->size))->taints |= WG_DELIVERY_DROPPED;
     doubt->pending = true;
@@ -207,6 +278,7 @@ const wg_operator_t wg_op_window = {
     .process = process,
     .timer = close_window,
     .gap = gap,
+    .settle = settle,
     .save = save,
     .restore = restore,
 };

@@ -173,8 +173,36 @@ static inline size_t index_of(const wg_schema_t *schema, uint32_t number)
     return index;
 }
 
+/* Reads a message as wg_schema_encode writes it: fields in order, and none unknown. False for any
+ * other, and for the rarer encodings. */
+static inline bool decode_in_order(const wg_schema_t *schema, wg_bytes_t in, wg_value_t *values)
+{
+    for (size_t i = 0; i < schema->count; i++) {
+        wg_type_t type = schema->fields[i].type;
+        wg_pb_field_t field = {.type = wire_types[type]};
+        values[i] = (wg_value_t){0};
+        if (!in.size || in.data[0] != (schema->fields[i].number << 3 | field.type))
+            continue;
+        wg_bytes_t rest = wg_bytes(in.data + 1, in.size - 1);
+        size_t size = field.type == WG_PB_FIXED64 ? 8 : field.type == WG_PB_FIXED32 ? 4 : 0;
+        if (in.data[0] >= 0x80 || (!size && !wg_varint_take(&rest, &field.value)))
+            return false;
+        if (field.type == WG_PB_BYTES ? field.value > rest.size : size > rest.size)
+            return false;
+        if (field.type == WG_PB_BYTES)
+            field.bytes = wg_bytes(rest.data, size = (size_t)field.value);
+        else if (size)
+            field.value = size == 8 ? wg_le_load(rest.data, 8) : wg_le_load(rest.data, 4);
+        convert(type, &field, &values[i]);
+        in = wg_bytes(rest.data + size, rest.size - size);
+    }
+    return !in.size;
+}
+
 bool wg_schema_decode(const wg_schema_t *schema, wg_bytes_t payload, wg_value_t *values)
 {
+    if (decode_in_order(schema, payload, values))
+        return true;
     memset(values, 0, schema->count * sizeof *values);
     while (payload.size) {
         wg_pb_field_t field;
