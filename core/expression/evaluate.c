@@ -104,16 +104,13 @@ static bool finds(wg_operation_t operation, wg_bytes_t text, wg_bytes_t part)
 /* Integers wrap, which unsigned arithmetic does for both signs. */
 static inline wg_value_t combine(const wg_expression_t *node, wg_value_t a, wg_value_t b)
 {
-    bool real = node->type == WG_TYPE_F64;
     switch (node->operation) {
     case WG_X_ADD:
-        return real ? (wg_value_t){.f = a.f + b.f} : (wg_value_t){.u = a.u + b.u};
+        return (wg_value_t){.u = a.u + b.u};
     case WG_X_SUBTRACT:
-        return real ? (wg_value_t){.f = a.f - b.f} : (wg_value_t){.u = a.u - b.u};
+        return (wg_value_t){.u = a.u - b.u};
     case WG_X_MULTIPLY:
-        return real ? (wg_value_t){.f = a.f * b.f} : (wg_value_t){.u = a.u * b.u};
-    case WG_X_DIVIDE:
-        return (wg_value_t){.f = a.f / b.f};
+        return (wg_value_t){.u = a.u * b.u};
     case WG_X_REMAINDER:
         return remainder_of(node->type, a, b);
     case WG_X_MIN:
@@ -129,8 +126,8 @@ static inline wg_value_t combine(const wg_expression_t *node, wg_value_t a, wg_v
     }
 }
 
-wg_value_t wg_expression_evaluate(const wg_expression_t *expression, const wg_item_t *item,
-                                  const wg_value_t *other)
+static wg_value_t evaluate_any(const wg_expression_t *expression, const wg_item_t *item,
+                               const wg_value_t *other)
 {
     const wg_expression_t *const *operands = expression->operands;
     if (!operands[0]) {
@@ -173,4 +170,46 @@ wg_value_t wg_expression_evaluate(const wg_expression_t *expression, const wg_it
     default:
         return combine(expression, a, wg_expression_value(operands[1], item, other));
     }
+}
+
+/* Most of what sensors need is arithmetic on reals, which gets a function for each operation. */
+#define REAL_EVALUATOR(name, result)                                                               \
+    static wg_value_t name(const wg_expression_t *node, const wg_item_t *item,                     \
+                           const wg_value_t *other)                                                \
+    {                                                                                              \
+        wg_value_t a = {.f = wg_expression_value(node->operands[0], item, other).f};               \
+        wg_value_t b = {.f = wg_expression_value(node->operands[1], item, other).f};               \
+        return result;                                                                             \
+    }
+
+REAL_EVALUATOR(add_reals, (wg_value_t){.f = a.f + b.f})
+REAL_EVALUATOR(subtract_reals, (wg_value_t){.f = a.f - b.f})
+REAL_EVALUATOR(multiply_reals, (wg_value_t){.f = a.f * b.f})
+REAL_EVALUATOR(divide_reals, (wg_value_t){.f = a.f / b.f})
+REAL_EVALUATOR(compare_reals, truth(compare(WG_TYPE_F64, a, b) & node->outcomes))
+
+wg_evaluator_t *wg_evaluator_for(const wg_expression_t *node)
+{
+    if (!node->operands[0] || node->operands[0]->type != WG_TYPE_F64)
+        return evaluate_any;
+    switch (node->operation) {
+    case WG_X_ADD:
+        return add_reals;
+    case WG_X_SUBTRACT:
+        return subtract_reals;
+    case WG_X_MULTIPLY:
+        return multiply_reals;
+    case WG_X_DIVIDE:
+        return divide_reals;
+    case WG_X_COMPARE:
+        return compare_reals;
+    default:
+        return evaluate_any;
+    }
+}
+
+wg_value_t wg_expression_evaluate(const wg_expression_t *expression, const wg_item_t *item,
+                                  const wg_value_t *other)
+{
+    return expression->evaluate(expression, item, other);
 }

@@ -29,6 +29,9 @@ WG_NODISCARD wg_status_t wg_expression_compile(wg_arena_t *arena, const char *te
 /* False if it names no field of the record, so that `values` may be left NULL. */
 bool wg_expression_opens(const wg_expression_t *expression);
 
+/* True if it names the event time, or the field of that index; -1 is none. */
+bool wg_expression_reads_time(const wg_expression_t *expression, int field);
+
 /* The index of a field, or a failure that names the nearest. */
 WG_NODISCARD wg_status_t wg_field_require(const wg_schema_t *schema, const char *name,
                                           size_t *index, wg_error_t *error);

@@ -134,6 +134,7 @@ static const wg_expression_t *add_node(wg_typer_t *typer, wg_expression_t node)
     }
     if (node.depth > 4 * WG_EXPRESSION_MAX_DEPTH)
         return wg_typer_fail(typer, "the expression has too many terms; split it with a map");
+    node.evaluate = wg_evaluator_for(&node);
     if (constant)
         return wg_typer_constant(typer, node.type, wg_expression_evaluate(&node, NULL, NULL));
     return memcpy(wg_arena_alloc(typer->arena, sizeof node), &node, sizeof node);
@@ -393,6 +394,16 @@ bool wg_expression_opens(const wg_expression_t *expression)
         if (wg_expression_opens(expression->operands[i]))
             return true;
     return expression->operation == WG_X_FIELD;
+}
+
+bool wg_expression_reads_time(const wg_expression_t *expression, int field)
+{
+    for (size_t i = 0; i < WG_COUNT(expression->operands) && expression->operands[i]; i++)
+        if (wg_expression_reads_time(expression->operands[i], field))
+            return true;
+    if (expression->operation == WG_X_META)
+        return expression->meta == WG_META_TIME || expression->meta == WG_META_TIME_NS;
+    return expression->operation == WG_X_FIELD && (int)expression->index == field;
 }
 
 wg_type_t wg_expression_type(const wg_expression_t *expression)

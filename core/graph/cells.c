@@ -5,7 +5,6 @@ enum {
     STEPPED_CLASSES = 32,
     /* A slot's share of the buckets, the heap and the list of changes, and malloc's header. */
     OVERHEAD = 80,
-    CACHED_SLOTS = 256, /* So few are in the cache anyway. */
     PREFETCHED_LINES = 5,
 };
 
@@ -167,7 +166,7 @@ static inline wg_slot_t *find_hashed(const wg_cells_t *cells, wg_bytes_t key, ui
 
 void wg_cells_expect(const wg_cells_t *cells, wg_bytes_t key, bool near)
 {
-    if (cells->keyed_count < CACHED_SLOTS)
+    if (!cells->bucket_count)
         return;
     wg_slot_t *const *bucket = bucket_of(cells, hash_of(key));
     __builtin_prefetch(bucket);

@@ -60,6 +60,7 @@ typedef struct {
     uint32_t side_input;        /* Among the flow's inputs; 0 if it has none. */
     uint32_t late_outlets[2];   /* By `side`; 0 if it has none. */
     bool metadata_only;         /* It reads no field. */
+    bool screens_time;          /* What it drops may have a false time, and moves no watermark. */
     wg_explanation_t *explanation;
 } wg_step_t;
 
@@ -68,7 +69,8 @@ typedef struct {
     uint64_t route_id;
     /* For an older version of the schema: its field for each of the flow's, or -1. Else NULL. */
     const int *older_fields;
-    bool table; /* To be read from its start, and before the other inputs. */
+    bool table;   /* To be read from its start. */
+    bool awaited; /* And to its present end before the other inputs. */
 } wg_flow_input_t;
 
 typedef struct {

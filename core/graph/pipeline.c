@@ -181,13 +181,13 @@ static const wg_address_t *find_roots(wg_pipeline_t *pipeline, wg_records_t *rec
     return roots;
 }
 
-static bool decode(const wg_flow_t *flow, const wg_flow_input_t *input, wg_item_t *item,
+static bool decode(const wg_flow_t *flow, const wg_flow_input_t *input, wg_bytes_t payload,
                    wg_value_t *values)
 {
     if (!input->older_fields)
-        return wg_schema_decode(input->descriptor->schema.type, item->payload, values);
+        return wg_schema_decode(input->descriptor->schema.type, payload, values);
     wg_value_t older[WG_FIELDS_MAX];
-    if (!wg_schema_decode(input->descriptor->schema.type, item->payload, older))
+    if (!wg_schema_decode(input->descriptor->schema.type, payload, older))
         return false;
     for (size_t i = 0; i < flow->schema->count; i++)
         values[i] = input->older_fields[i] < 0 ? (wg_value_t){0} : older[input->older_fields[i]];
@@ -204,6 +204,9 @@ static void push_records(wg_pipeline_t *pipeline, size_t index, const wg_batch_t
         input->descriptor->schema.type && !closed && (pipeline->decodes || input->older_fields);
     /* A record that an earlier stage filters out still shows how far its input has come. */
     bool announces = inlet->timed && inlet->timed != inlet->entry;
+    for (const wg_running_stage_t *stage = inlet->entry; announces && stage != inlet->timed;
+         stage++)
+        announces = !stage->step->screens_time;
 
     wg_value_t values[WG_FIELDS_MAX];
     wg_ancestry_t ancestry = {1, .ranges = {{input->route_id, batch->at.epoch}}};
@@ -220,12 +223,13 @@ static void push_records(wg_pipeline_t *pipeline, size_t index, const wg_batch_t
     const wg_address_t *roots = find_roots(pipeline, &records);
     for (wg_record_t record; wg_records_next(&records, &record);) {
         uint64_t at = records.index - 1;
-        item.payload = closed ? (wg_bytes_t){0} : record.payload;
-        if (decodes && !decode(flow, input, &item, values)) {
+        if (decodes && !decode(flow, input, record.payload, values)) {
             pipeline->malformed++;
             pipeline->lost[WG_GAP_DAMAGED]++;
             continue;
         }
+        if (!closed)
+            item.payload = record.payload;
         item.time_ns = record.logical_ns;
         item.taints = record.taints;
         if (item.time_ns == WG_NO_TIME) {

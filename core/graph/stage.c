@@ -239,6 +239,11 @@ const wg_cell_t *wg_cell_find(wg_stage_t *stage, wg_bytes_t key)
     return (const wg_cell_t *)wg_cells_find(&wg_running(stage)->cells, key);
 }
 
+size_t wg_cell_count(const wg_stage_t *stage)
+{
+    return wg_running(stage)->cells.keyed_count;
+}
+
 void wg_cell_expect(wg_stage_t *stage, wg_bytes_t key, bool near)
 {
     wg_cells_expect(&wg_running(stage)->cells, key, near);

@@ -13,12 +13,20 @@ static wg_status_t validate_condition(wg_setup_t *setup, const char *const *when
 
 static wg_status_t validate_filter(wg_setup_t *setup, const void *spec, wg_error_t *error)
 {
-    return validate_condition(setup, &((const wg_filter_spec_t *)spec)->when, error);
+    WG_TRY(validate_condition(setup, &((const wg_filter_spec_t *)spec)->when, error));
+    wg_step_t *step = wg_setup_step(setup);
+    for (size_t i = 0; i < step->flow->merged_count; i++) {
+        const char *field = step->flow->inputs.items[i].descriptor->time.field;
+        step->screens_time =
+            step->screens_time ||
+            wg_expression_reads_time(setup->config, wg_schema_find(setup->input, field));
+    }
+    return WG_OK;
 }
 
 static void filter(wg_stage_t *stage, const wg_item_t *item)
 {
-    if (wg_expression_evaluate(stage->config, item, NULL).u)
+    if (wg_expression_value(stage->config, item, NULL).u)
         wg_stage_emit(stage, item);
 }
 

@@ -77,6 +77,7 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
     setup->config = config;
     setup->state_bytes = sizeof(uint64_t); /* Counts the records with no row. */
     step->flow->inputs.items[step->side_input].table = true;
+    step->flow->inputs.items[step->side_input].awaited = !spec->as_of;
     WG_TRY(validate_keys(setup, &spec->pairing, mirror, &config->plan, error));
     if (mirror)
         WG_TRY(validate_mirror(setup, spec, config, error));

@@ -26,7 +26,9 @@ static void process(wg_stage_t *stage, const wg_item_t *item)
 {
     wg_value_t values[WG_FIELDS_MAX];
     wg_row_evaluate(stage->config, item, NULL, values);
-    wg_item_t mapped = wg_item_with(item, values);
+    wg_item_t mapped = *item;
+    mapped.values = values;
+    mapped.encoded = false;
     wg_stage_emit(stage, &mapped);
 }
 

@@ -6,7 +6,7 @@
 #include "core/base/text.h"
 #include "core/operators/summary.h"
 
-enum { OVERLAP_MAX = 1000, BOUNDS = 2, QUEUED_MAX = 8, QUEUED_KEY_MAX = 64 };
+enum { OVERLAP_MAX = 1000, BOUNDS = 2, CACHED_CELLS = 256, QUEUED_MAX = 8, QUEUED_KEY_MAX = 64 };
 
 typedef wg_window_spec_t spec_t;
 
@@ -222,13 +222,14 @@ static void process(wg_stage_t *stage, const wg_item_t *item)
             return;
         }
         wg_bytes_t key = wg_stage_key(stage, config->key, item, WG_KEY(start_ns));
-        if (state->scheduled_ns > watermark_ns && state->scheduled_ns <= extent.end_ns &&
-            key.size <= QUEUED_KEY_MAX) {
+        bool queues = wg_cell_count(stage) > CACHED_CELLS && key.size <= QUEUED_KEY_MAX &&
+                      !spec->trigger_records;
+        if (queues && state->scheduled_ns > watermark_ns && state->scheduled_ns <= extent.end_ns) {
             add_soon(stage, key, extent, item);
             continue;
         }
         add_now(stage, key, extent, item);
-        if (!spec->trigger_records && wg_cell_find(stage, key))
+        if (queues && wg_cell_find(stage, key))
             state->scheduled_ns = extent.end_ns;
     }
 }

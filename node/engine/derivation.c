@@ -74,7 +74,7 @@ static bool awaits_table(const wg_derivation_t *derivation)
     for (size_t i = derivation->flow->merged_count; i < derivation->flow->inputs.count; i++) {
         const wg_source_t *source = &derivation->sources[i];
         const wg_read_state_t *state = wg_reader_state(source->reader);
-        if (derivation->flow->inputs.items[i].table && !source->loaded && !state->finished &&
+        if (derivation->flow->inputs.items[i].awaited && !source->loaded && !state->finished &&
             (state->descriptor || !source->resumed))
             return true;
     }

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from derived import first, publish
 from harness import example, until
 
@@ -95,6 +97,25 @@ def test_a_view_is_read_page_by_page_from_any_node_and_survives_a_crash(mesh):
     assert "no row" in b.run("state", VIEW, "3000", status=1).err
     assert "read-only" in b.run("pub", VIEW, "--format", "jsonl", input=json.dumps(rows[0]),
                                 status=1).err
+
+
+@pytest.mark.parametrize("as_of", ["false", "true"])
+def test_a_lookup_reads_a_table_whose_history_is_longer_than_its_budget(mesh, as_of):
+    table = "read.raw.a.a.table"
+    mesh.deploy(one_node(f"""{VIEW}: {{from: {table}, ops: [materialize]}}
+  {table}: {{node: a, schema: {{t: i64, k: i64, y: i64}}, time: {{field: t, unit: s}}, key: k,
+            retain: {{max: 50MB}}}}
+  {OUT}:
+    node: b
+    from: {IN}
+    ops: [lookup_join: {{with: {VIEW}, as_of: {as_of}, budget: 4MB, select: {{y: y}}}}]
+    retain: {{max: 10MB}}"""))
+    a = mesh.node("a")
+    a.run("pub", table, "--format", "csv", input="t,k,y\n" + "".join(
+        f"{t},{t % 10},{t}\n" for t in range(50_000)) + "60000,99,0\n")
+    publish(a, IN, [{"t": 55_000, "k": 3, "x": 0}, {"t": 56_000, "k": 4, "x": 0}])
+    first(a, VIEW, 50_001)
+    assert first(mesh.node("b"), OUT, 1) == [{"y": 49_993}]
 
 
 def test_more_output_than_the_store_has_room_for_is_neither_lost_nor_doubled(mesh):

@@ -56,6 +56,8 @@ static const struct {
     {"window: {width: 10ms, aggregate: {x: count}}" X, "1,1,1 !TIME_REPAIRED 2,1,1 10,1,1 +0 3,1,1",
      "2[TIME_REPAIRED] gap:expired:1"},
     {"filter: x > 0, window: {width: 10ms, aggregate: {x: count}}" X, "1,1,1 10,1,0", "1"},
+    {"filter: t < 900, window: {width: 10ms, aggregate: {x: count}}" X, "1,1,1 999,1,1 2,1,1 end",
+     "2"},
     {"window: {width: 10ms, idle: 20ms, aggregate: {x: count}}" X, "1,1,1 +19", ""},
     {"window: {width: 10ms, idle: 20ms, aggregate: {x: count}}" X, "1,1,1 +999 11,1,1 end",
      "1" IDLE " 1"},

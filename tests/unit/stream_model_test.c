@@ -173,6 +173,31 @@ START_TEST(sliding_windows_equal_the_model)
 }
 END_TEST
 
+/* So many cells that the window queues its records. */
+START_TEST(windows_of_many_keys_equal_the_model)
+{
+    enum { MANY = 2500, SLIDES = 4, EACH = 3000 };
+    static int counts[SLIDES + 1][MANY];
+    trial_t trial = begin(1);
+    rig_t *rig = rig_create(1, OUT "window: {width: 20ms, slide: 10ms, aggregate: {n: count}}");
+    for (int i = 0; i < SLIDES * EACH; i++) {
+        int k = below(&trial, MANY);
+        rig_write(rig, "left", i * 10 / EACH, k, 0);
+        counts[i / EACH][k]++;
+        counts[i / EACH + 1][k]++;
+    }
+    rig_steady(rig);
+    rig_finish(rig);
+    for (int w = 0; w <= SLIDES; w++)
+        for (int k = 0; k < MANY; k++)
+            if (counts[w][k])
+                WG_PUSH(trial.expected,
+                        (rig_row_t){{k, (w - 1) / 100.0, (w + 1) / 100.0, counts[w][k]}});
+    expect(&trial, rig, "out", true);
+    rig_destroy(rig);
+}
+END_TEST
+
 static bool occurs(const trial_t *trial, int k, int t)
 {
     for (const sample_t *at = trial->left; at < trial->left + RECORDS; at++)
@@ -328,6 +353,7 @@ void wg_test_cases(TCase *cases)
 {
     tcase_add_test(cases, tumbling_windows_equal_the_model);
     tcase_add_test(cases, sliding_windows_equal_the_model);
+    tcase_add_test(cases, windows_of_many_keys_equal_the_model);
     tcase_add_test(cases, session_windows_equal_the_model);
     tcase_add_loop_test(cases, keyed_and_repartition_joins_equal_the_model, 0, 3);
     tcase_add_test(cases, interval_joins_equal_the_model);

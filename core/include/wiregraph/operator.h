@@ -214,6 +214,7 @@ WG_API wg_cell_t *wg_cell_put(wg_stage_t *stage, wg_bytes_t key, size_t size);
  * `timer` gives it a later time, or WG_NEVER. */
 WG_API void wg_cell_schedule(wg_stage_t *stage, const wg_cell_t *cell, int64_t time_ns);
 WG_API void wg_cell_remove(wg_stage_t *stage, const wg_cell_t *cell);
+WG_API size_t wg_cell_count(const wg_stage_t *stage);
 /* A hint that the cell is wanted some records from now, and with `near` a few. It changes nothing.
  */
 WG_API void wg_cell_expect(wg_stage_t *stage, wg_bytes_t key, bool near);

@@ -29,6 +29,7 @@ typedef struct {
 struct rig {
     uint64_t random;
     int64_t now_ns;
+    bool steady;
     wg_taints_t taints;
     wg_deployment_t *deployment;
     wg_graph_t *graph;
@@ -152,6 +153,11 @@ void rig_taint(rig_t *rig, wg_taints_t taints)
     rig->taints = taints;
 }
 
+void rig_steady(rig_t *rig)
+{
+    rig->steady = true;
+}
+
 void rig_gap(rig_t *rig, const char *name, uint64_t missing)
 {
     append(rig, history_of(rig, named(rig, name)),
@@ -254,7 +260,7 @@ static void run_flow(rig_t *rig, running_t *running)
             more = feed(rig, running, (first + i) % count);
         wg_pipeline_tick(running->pipeline);
         commit(rig, running);
-        if (more && below(rig, 8) == 0)
+        if (more && below(rig, rig->steady ? 200 : 8) == 0)
             restart(rig, running);
     }
 }

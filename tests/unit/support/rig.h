@@ -30,6 +30,8 @@ void rig_write(rig_t *rig, const char *name, int64_t t, int64_t k, int64_t x);
 /* The next record written bears these. */
 void rig_taint(rig_t *rig, wg_taints_t taints);
 void rig_gap(rig_t *rig, const char *name, uint64_t missing);
+/* Makes crashes rare, for a test with much state. */
+void rig_steady(rig_t *rig);
 /* Processes all that was written, and then lets that much time pass. */
 void rig_run(rig_t *rig, int64_t wait_ns);
 /* The same, promising that nothing more will come. */
