@@ -69,7 +69,10 @@ bool wg_records_next(wg_records_t *records, wg_record_t *record)
 {
     if (records->index >= records->count)
         return false;
-    *record = wg_record((wg_bytes_t){0});
+    /* Member by member: a copy of a struct that was just filled in stalls the processor. */
+    record->key = record->extra = (wg_bytes_t){0};
+    record->logical_ns = record->device_ns = WG_NO_TIME;
+    record->taints = 0;
     if (!take_bytes(&records->sizes, records->uniform_size, WG_RECORD_MAX_BYTES, &records->payloads,
                     &record->payload))
         return false;
