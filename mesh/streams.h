@@ -12,9 +12,9 @@ typedef struct wg_writer wg_writer_t;
  * records, readers and writers. */
 void wg_mesh_declare(wg_mesh_t *mesh, const wg_descriptor_t *descriptor);
 /* Undoes that. Its readers and writers wait for a new owner; retained history stays. */
-void wg_mesh_undeclare(wg_mesh_t *mesh, const wg_route_t *route);
+void wg_mesh_undeclare(wg_mesh_t *mesh, const wg_route_t *name);
 /* Of a route that this node declared or has open; else NULL. */
-const wg_descriptor_t *wg_mesh_descriptor(wg_mesh_t *mesh, const wg_route_t *route);
+const wg_descriptor_t *wg_mesh_descriptor(wg_mesh_t *mesh, const wg_route_t *name);
 
 /* A reader of a retained route sees a record once its owner has synced it, and reads at its own
  * pace. A reader of an unretained one holds its publishers back, for `flow.stall_ns` at most. */
@@ -47,7 +47,7 @@ void wg_writer_close(wg_writer_t *writer);
  * the batch and returns it, another of no more records, or NULL; the batch is acknowledged in each
  * case. To fail the writer it returns NULL and fills `error`. A NULL `admit` removes the hook. */
 typedef wg_batch_t *wg_admit_t(void *context, wg_batch_t *batch, wg_error_t *error);
-void wg_mesh_intercept(wg_mesh_t *mesh, const wg_route_t *route, wg_admit_t *admit, void *context);
+void wg_mesh_intercept(wg_mesh_t *mesh, const wg_route_t *name, wg_admit_t *admit, void *context);
 
 /* What the owner does to a route beside that. NULL in its place removes it. */
 typedef struct {
@@ -58,16 +58,16 @@ typedef struct {
     wg_route_t companion;
 } wg_treatment_t;
 
-void wg_mesh_treat(wg_mesh_t *mesh, const wg_route_t *route, const wg_treatment_t *treatment);
+void wg_mesh_treat(wg_mesh_t *mesh, const wg_route_t *name, const wg_treatment_t *treatment);
 /* While held, an owned route has no room for any writer. */
-void wg_mesh_hold(wg_mesh_t *mesh, const wg_route_t *route, bool held);
+void wg_mesh_hold(wg_mesh_t *mesh, const wg_route_t *name, bool held);
 /* Declares a route here for this run and later ones, as publishing to an unknown one does. */
 WG_NODISCARD wg_status_t wg_mesh_adopt(wg_mesh_t *mesh, const wg_descriptor_t *descriptor,
                                        wg_error_t *error);
 /* Undeclares a route for good: its readers and writers on this node fail with `why`. */
-void wg_mesh_retire(wg_mesh_t *mesh, const wg_route_t *route, const wg_error_t *why);
+void wg_mesh_retire(wg_mesh_t *mesh, const wg_route_t *name, const wg_error_t *why);
 /* Replaces an alias of a declared route by that route. */
-void wg_mesh_unalias(wg_mesh_t *mesh, wg_route_t *route);
+void wg_mesh_unalias(wg_mesh_t *mesh, wg_route_t *name);
 
 /* What this node knows of a route that it owns, copies, reads or writes. */
 typedef struct {
@@ -98,11 +98,11 @@ typedef struct {
 } wg_party_facts_t;
 
 /* The visitors must not open or close anything. False if this node knows nothing of the route. */
-bool wg_mesh_route_facts(wg_mesh_t *mesh, const wg_route_t *route, wg_route_facts_t *facts);
+bool wg_mesh_route_facts(wg_mesh_t *mesh, const wg_route_t *name, wg_route_facts_t *facts);
 void wg_mesh_each_route(wg_mesh_t *mesh,
                         void (*visit)(void *context, const wg_route_facts_t *facts), void *context);
 void wg_mesh_each_party(wg_mesh_t *mesh,
                         void (*visit)(void *context, const wg_party_facts_t *facts), void *context);
 /* Runs `task` whenever a route's count of readers leaves or returns to zero, for a source that
  * works only while it is read. NULL stops that. */
-void wg_mesh_watch_demand(wg_mesh_t *mesh, const wg_route_t *route, wg_task_t *task);
+void wg_mesh_watch_demand(wg_mesh_t *mesh, const wg_route_t *name, wg_task_t *task);

@@ -61,7 +61,7 @@ wg_batch_t *wg_admission_apply(const wg_descriptor_t *descriptor, wg_batch_t *ba
     }
     if (validate && self.bad)
         wg_fail(error, WG_INVALID, "record %llu is not a %s, which %s carries",
-                (unsigned long long)(batch->sequence + self.bad), schema->name,
+                (unsigned long long)batch->sequence + self.bad, schema->name,
                 wg_route_short(&descriptor->identity.route).text);
     else if (batch->columns.size > WG_BATCH_MAX_BYTES)
         wg_fail(error, WG_LIMIT, "a batch with its keys is past %d bytes", WG_BATCH_MAX_BYTES);

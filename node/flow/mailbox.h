@@ -95,7 +95,7 @@ void wg_sink_put(struct wg_sink *sink, const wg_letter_t *letter);
 void wg_sink_flush(struct wg_sink *sink);
 
 /* Clients as consumers: taker.c. */
-void wg_taker_request(wg_mailbox_run_t *mailbox, wg_request_t *request, const void *take);
+void wg_taker_request(wg_mailbox_run_t *mailbox, wg_request_t *request, const void *message);
 bool wg_taker_feed(struct wg_taker *taker);
 /* Answers its call if it is time, or drops a taker that has gone. Returns when to look again. */
 int64_t wg_taker_flush(struct wg_taker *taker);
@@ -103,7 +103,7 @@ void wg_taker_destroy(struct wg_taker *taker);
 
 /* The store: mailbox_store.c. */
 void wg_letter_save(wg_group_t *group, wg_letter_t *letter);
-void wg_letter_forget(void *group, const wg_letter_t *letter);
+void wg_letter_forget(void *context, const wg_letter_t *letter);
 /* Moves spilled letters into the backlog while it has room. */
 void wg_group_unspill(wg_group_t *group);
 /* Loads letters, losses and cursors; or stages those that have changed. */

@@ -28,7 +28,7 @@ wg_openings_t *wg_openings_of(const wg_node_t *node);
 wg_opening_t *wg_payload_open(wg_openings_t *openings, wg_bytes_t ref, const wg_caller_t *caller,
                               wg_replied_t *opened, void *context);
 /* Before `opened`. Accepts NULL. */
-void wg_opening_cancel(wg_opening_t *opening);
+void wg_opening_cancel(wg_opening_t *self);
 /* Fails all that are under way. */
 void wg_openings_abort(wg_openings_t *openings);
-void wg_openings_report(void *openings, wg_facts_t *facts);
+void wg_openings_report(void *context, wg_facts_t *facts);

@@ -13,7 +13,8 @@ def ours(copies: int, count: int) -> float:
     names = ["a", "b", "c"][:copies]
     retain = f"max: 2GB, acks: {copies}, copies: [{', '.join(names[1:])}]"
     with Mesh() as mesh:
-        nodes = ", ".join(f"{name}: {{listen: '127.0.0.1:{i + 1}'}}" for i, name in enumerate(names))
+        nodes = ", ".join(f"{name}: {{listen: '127.0.0.1:{i + 1}'}}"
+                          for i, name in enumerate(names))
         mesh.deploy(f"mesh: bench\nnodes: {{{nodes}}}\n"
                     f"routes: {{read.raw.bench.load.kept: {{node: a, retain: {{{retain}}}}}}}\n")
         owner = mesh.up(*names)[0]

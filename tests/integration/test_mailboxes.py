@@ -58,7 +58,8 @@ def test_a_blocking_mailbox_holds_its_publisher_and_a_rejecting_one_refuses(mesh
     a.run("pub", IN, input=numbered(0, 4))
     await_held(a, 4)
     blocked = a.spawn("pub", IN, input=numbered(4, 3000))
-    until(lambda: any(row["state"] == "blocked" for row in a.rows("writers", IN)), "the publisher to wait")
+    until(lambda: any(row["state"] == "blocked" for row in a.rows("writers", IN)),
+          "the publisher to wait")
     assert a.run("sub", EGRESS, "--count", 3000).out == numbered(0, 3000)
     blocked.wait()
 
@@ -90,7 +91,8 @@ def test_priorities_come_from_an_expression(mesh):
 @pytest.mark.parametrize("arbitration, order", [
     ("round_robin", "xyxyxy"), ("weighted_fair", "xxyxxy"), ("strict_priority", "yyyyxx")])
 def test_arbitration_decides_whose_record_gets_the_room(mesh, arbitration, order):
-    routes = "routes: {read.raw.t.t.x: {node: a, retain: true}, read.raw.t.t.y: {node: a, retain: true}}\n"
+    routes = "routes: {read.raw.t.t.x: {node: a, retain: true}, " \
+             "read.raw.t.t.y: {node: a, retain: true}}\n"
     deploy(mesh, rest=routes)
     a = mesh.node("a")
     for name in "xy":
@@ -252,7 +254,8 @@ LOOP = """
     ("delivery: mpsc_serial",
      "connect: [{from: box, to: read.raw.t.t.x}, {from: box, to: read.raw.t.t.y}]", "one consumer"),
     ("delivery: mpsc_serial, schema: Job",
-     "routes: {read.raw.t.t.x: {node: a}}\nconnect: [{from: read.raw.t.t.x, to: box}]", "raw bytes"),
+     "routes: {read.raw.t.t.x: {node: a}}\nconnect: [{from: read.raw.t.t.x, to: box}]",
+     "raw bytes"),
     ("delivery: mpsc_serial, schema: Job", LOOP, "can deadlock"),
 ])
 def test_check_refuses(mesh, box, rest, cause):

@@ -48,7 +48,8 @@ def test_templates_namespaces_and_aliases(mesh):
           read.raw.left.imu.accel: {aliases: [read.raw.old.imu.left]}
         """)
     a, b = mesh.up("a", "b")
-    owners = {row["route"].removesuffix(".meta.v1"): row["node"] for row in b.rows("catalog", "read.raw.*")}
+    owners = {row["route"].removesuffix(".meta.v1"): row["node"]
+              for row in b.rows("catalog", "read.raw.*")}
     assert owners == {"read.raw.left.imu.accel": "a", "read.raw.right.imu.accel": "b"}
     b.run("pub", "read.raw.old.imu.left", *JSONL, input=samples((1, -1, "ann"), (2, 5, "bo")))
     assert [row["who"] for row in b.run("replay", "read.raw.old.imu.left").rows] == ["", ""]
@@ -62,18 +63,21 @@ NOW = time.time()
 
 @pytest.mark.parametrize("step, rows, kept, taint", [
     ("validate: {that: v > 0, else: drop}", [(1, -1, ""), (2, 2, "")], [2], "DELIVERY_DROPPED"),
-    ("validate: {that: v > 0, else: mark}", [(1, 1, ""), (2, -2, "")], [1, -2], "TRUST_TAMPER_SUSPECT"),
+    ("validate: {that: v > 0, else: mark}", [(1, 1, ""), (2, -2, "")], [1, -2],
+     "TRUST_TAMPER_SUSPECT"),
     ("repair_time: 30d", [(NOW, 1, ""), (5, 2, "")], [1, 2], "TIME_REPAIRED"),
     ("deadline: 30d", [(5, 1, ""), (NOW, 2, "")], [2], "DELIVERY_DROPPED"),
     ("rate: 1s", [(1, 1, ""), (1.5, 2, ""), (2, 3, "")], [1, 3], "DELIVERY_SAMPLED"),
-    ("idempotent: {key: who, window: 1}", [(1, 1, "p"), (1, 2, "p"), (1, 3, "q"), (1, 4, "p")], [1, 3, 4], None),
+    ("idempotent: {key: who, window: 1}", [(1, 1, "p"), (1, 2, "p"), (1, 3, "q"), (1, 4, "p")],
+     [1, 3, 4], None),
 ], ids=["drop", "mark", "repair_time", "deadline", "rate", "idempotent"])
 @pytest.mark.parametrize("site", ["route", "edge"])
 def test_middleware_shows_in_the_taints(mesh, site, step, rows, kept, taint):
     steps = f"middleware: [{{{step}}}, {{correlate: v}}]"
     deploy(mesh, f"""
         routes:
-          {R}: {{node: a, schema: Sample, time: {{field: t, unit: s}}, retain: true, {steps * (site == "route")}}}
+          {R}: {{node: a, schema: Sample, time: {{field: t, unit: s}}, retain: true,
+                {steps * (site == "route")}}}
           read.raw.t.t.y: {{retain: true}}
         connect: [{{from: {R}, to: read.raw.t.t.y, {steps * (site == "edge")}}}]
         """)
@@ -81,7 +85,8 @@ def test_middleware_shows_in_the_taints(mesh, site, step, rows, kept, taint):
     a.run("pub", R, *JSONL, input=samples(*rows))
     got = a.run("sub", "read.raw.t.t.y", "--from", "start", "--count", len(kept), "--envelope").rows
     assert [row["v"] for row in got] == kept
-    assert [row["envelope"]["taints"] for row in got] == [[]] * (len(kept) - 1) + [[taint] * bool(taint)]
+    taints = [row["envelope"]["taints"] for row in got]
+    assert taints == [[]] * (len(kept) - 1) + [[taint] * bool(taint)]
     assert got[-1]["envelope"]["correlation_id"] == str(kept[-1])
 
 
@@ -111,7 +116,8 @@ def test_a_compressed_route_is_smaller_on_disk_and_on_the_link(mesh):
     assert sum(path.stat().st_blocks for path in a.data.rglob("*")) * 512 < len(lines) / 4
     assert b.run("replay", R).out == lines
     assert stat(b, "link_received_bytes_total") < len(lines) / 10
-    middle = b.run("sub", R, "--from", "start", "--count", 8, "--envelope").rows[7]["envelope"]["id"]
+    first = b.run("sub", R, "--from", "start", "--count", 8, "--envelope").rows
+    middle = first[7]["envelope"]["id"]
     assert b.run("sub", R, "--from", middle, "--count", 2).out == numbered(7, 9, 500)
 
 
@@ -146,7 +152,8 @@ def test_live_records_overtake_the_backlog_on_a_link_with_a_budget(mesh):
     a.run("pub", R, input="live\n")
     until(lambda: len(reader.lines) == 1002, "every record")
     assert time.monotonic() - began > 0.5
-    late = {row["payload"]: "ORDER_POSSIBLY_OUT_OF_ORDER" in row["envelope"]["taints"] for row in reader.rows}
+    late = {row["payload"]: "ORDER_POSSIBLY_OUT_OF_ORDER" in row["envelope"]["taints"]
+            for row in reader.rows}
     assert [payload for payload in late if late[payload]] == backlog.split()
     assert [payload for payload in late if not late[payload]] == ["first", "live"]
 
