@@ -24,6 +24,7 @@ static void tick(void *context)
         free(m->retired.items[--m->retired.count]);
     if (m->self->member.state == WG_MEMBER_LEFT)
         return;
+    wg_self_tick(m);
     wg_uplink_tick(m);
     if (!m->mesh->address[0])
         return;
@@ -51,7 +52,7 @@ wg_membership_t *wg_membership_create(wg_mesh_t *mesh)
     wg_membership_t *m = WG_NEW(wg_membership_t);
     m->mesh = mesh;
     m->loop = mesh->loop;
-    m->mesh_id = wg_hash(wg_text(mesh->name));
+    m->mesh_id = mesh->name[0] ? wg_hash(wg_text(mesh->name)) : 0;
     m->started_ns = m->ticked_ns = m->loop->now_ns;
     m->sent_bytes = wg_counter(m->loop, "gossip_sent_bytes_total");
     wg_task_init(&m->tick, m->loop, tick, m);

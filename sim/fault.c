@@ -117,6 +117,11 @@ wg_status_t wg_fault_read(const wg_scenario_t *scenario, wg_yaml_t *yaml, wg_fau
     if (fault->kind == WG_FAULT_CLONE && fault->targets.nodes.count != 1)
         return wg_yaml_fail(yaml, error, "'clone' takes one node by name");
     WG_TRY(wg_yaml_duration(yaml, "at", &fault->at_ns, error));
+    int when = 0;
+    if (scenario->group)
+        WG_TRY(
+            wg_yaml_enum(yaml, "when", (const char *const[]){"", "elected", NULL}, &when, error));
+    fault->ambush = when;
     if (fault->at_ns > scenario->duration_ns)
         return wg_yaml_fail(yaml, error, "this fault comes after the scenario's 'duration' of %s",
                             wg_duration_text(scenario->duration_ns).text);
@@ -174,7 +179,8 @@ static void format_targets(const wg_scenario_t *scenario, const wg_targets_t *ta
 
 void wg_fault_format(const wg_scenario_t *scenario, const wg_fault_t *fault, wg_buffer_t *out)
 {
-    wg_buffer_printf(out, "{at: %.12gs, ", (double)fault->at_ns / 1e9);
+    wg_buffer_printf(out, "{at: %.12gs, %s", (double)fault->at_ns / 1e9,
+                     fault->ambush ? "when: elected, " : "");
     if (fault->kind != WG_FAULT_RESET && fault->kind != WG_FAULT_FLIP)
         wg_buffer_printf(out, "for: %.12gs, ", (double)fault->for_ns / 1e9);
     wg_buffer_printf(out, "%s: ", kinds[fault->kind].name);
@@ -237,6 +243,7 @@ static wg_fault_t draw_fault(const wg_scenario_t *scenario, uint64_t *random, in
         WG_PUSH(fault.targets.nodes, fragile);
     else
         draw_targets(scenario, random, &fault.targets);
+    fault.ambush = fault.targets.leader && draw(random) < 0.5;
     if (fault.kind <= WG_FAULT_ONE_WAY && draw(random) < 0.3)
         draw_targets(scenario, random, &fault.others);
     unit_t unit = kinds[fault.kind].unit;

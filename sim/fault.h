@@ -38,6 +38,7 @@ typedef struct {
 typedef struct {
     wg_fault_kind_t kind;
     int64_t at_ns, for_ns;
+    bool ambush; /* From `at_ns` it waits for the next Raft election to end. */
     wg_targets_t targets;
     wg_targets_t others; /* The far end of a network fault; empty for all the rest. */
     double amount;       /* Nanoseconds, a rate, bytes or a count, as the kind has it. */

@@ -182,6 +182,10 @@ static void arrive(void *context)
     if (!segment || end->paused)
         return;
     int64_t due_ns = WG_MAX(segment->due_ns, machine->paused_until_ns);
+    if (due_ns <= world->loop.now_ns && end->connection->established &&
+        !is_local(end->connection) && !segment->closing &&
+        wg_spells_path(end->far->machine, machine).blocked)
+        due_ns = world->loop.now_ns + RETRANSMIT_NS;
     if (due_ns > world->loop.now_ns) {
         wg_task_at(&end->arrive, due_ns);
         return;

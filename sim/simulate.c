@@ -73,9 +73,11 @@ static void count_losses(wg_world_t *world)
 {
     for (size_t i = 0; i < world->workload->sinks.count; i++) {
         const wg_sink_t *sink = world->workload->sinks.items[i];
+        uint64_t missed = sink->skipped + wg_delivery_lag(sink);
         if (sink->audit)
-            wg_figure_raise(world->outcome, "lost",
-                            (double)(sink->skipped + wg_delivery_lag(sink)));
+            wg_figure_raise(world->outcome, "lost", (double)missed);
+        else if (sink->lanes.count)
+            *wg_figure(world->outcome, "inexact_gaps") += sink->excused != missed;
     }
 }
 

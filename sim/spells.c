@@ -104,6 +104,11 @@ static wg_machine_t *start_clone(wg_machine_t *original)
     return clone;
 }
 
+static int64_t end_of(const wg_world_t *world, const wg_fault_t *fault)
+{
+    return WG_MIN(world->loop.now_ns + fault->for_ns, world->scenario->duration_ns);
+}
+
 static void afflict(wg_spell_t *spell, wg_machine_t *machine)
 {
     wg_world_t *world = spell->world;
@@ -118,7 +123,7 @@ static void afflict(wg_spell_t *spell, wg_machine_t *machine)
     if (fault->kind == WG_FAULT_WIPE)
         wg_memory_kv_wipe(machine->disk);
     if (fault->kind == WG_FAULT_PAUSE)
-        machine->paused_until_ns = WG_MAX(machine->paused_until_ns, now_ns + fault->for_ns);
+        machine->paused_until_ns = WG_MAX(machine->paused_until_ns, end_of(world, fault));
     for (int i = 0; fault->kind == WG_FAULT_FLIP && i < (int)fault->amount; i++)
         wg_memory_kv_flip(machine->disk, "", wg_random(&world->loop));
     if (fault->kind == WG_FAULT_CLONE)
@@ -126,7 +131,7 @@ static void afflict(wg_spell_t *spell, wg_machine_t *machine)
     condition(machine);
     if (world->outcome->detailed)
         WG_PUSH(world->outcome->periods,
-                (wg_period_t){machine->index, now_ns, now_ns + fault->for_ns, fault});
+                (wg_period_t){machine->index, now_ns, end_of(world, fault), fault});
 }
 
 static void note(wg_world_t *world, const char *verb, const wg_fault_t *fault)
@@ -186,7 +191,7 @@ static void cast(wg_world_t *world, const wg_fault_t *fault)
     ++*wg_figure(world->outcome, "faults");
     wg_list_append(&world->spells, &spell->link);
     wg_task_init(&spell->end, &world->loop, lift, spell);
-    wg_task_after(&spell->end, fault->for_ns);
+    wg_task_at(&spell->end, end_of(world, fault));
     if (fault->kind == WG_FAULT_RESET)
         wg_network_reset(world, spell);
     for (size_t i = 0; i < world->scenario->nodes.count; i++) {
@@ -204,8 +209,18 @@ static void strike(void *context)
             wg_task_at(&world->strike, fault->at_ns);
             return;
         }
-        cast(world, fault);
+        if (fault->ambush)
+            WG_PUSH(world->ambushes, fault);
+        else
+            cast(world, fault);
     }
+}
+
+static void spring_ambush(void *context)
+{
+    wg_world_t *world = context;
+    if (world->ambushes.count && world->loop.now_ns < world->scenario->duration_ns)
+        cast(world, world->ambushes.items[--world->ambushes.count]);
 }
 
 static int by_time(const void *a, const void *b)
@@ -225,6 +240,7 @@ void wg_spells_start(wg_world_t *world, const wg_faults_t *faults, const bool *k
     if (world->faults.count)
         qsort(world->faults.items, world->faults.count, sizeof(wg_fault_t *), by_time);
     wg_task_init(&world->strike, &world->loop, strike, world);
+    wg_task_init(&world->ambush, &world->loop, spring_ambush, world);
     strike(world);
 }
 
@@ -236,5 +252,7 @@ void wg_spells_clear(wg_world_t *world)
         free(spell);
     }
     wg_task_cancel(&world->strike);
+    wg_task_cancel(&world->ambush);
+    free(world->ambushes.items);
     free(world->faults.items);
 }

@@ -63,7 +63,8 @@ struct wg_world {
     wg_list_t connections, datagrams, spells;
     WG_VECTOR(const wg_fault_t *) faults; /* By time. */
     size_t next_fault;
-    wg_task_t strike;
+    WG_VECTOR(const wg_fault_t *) ambushes;
+    wg_task_t strike, ambush; /* The second is run after each election. */
     bool befell[WG_FAULT_KINDS];
     uint64_t boots;
 

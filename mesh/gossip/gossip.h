@@ -81,15 +81,16 @@ typedef struct {
 typedef struct {
     wg_rumour_t rumour; /* As we spread it: suspect. Its texts are below. */
     char address[WG_ADDRESS_SIZE], via[WG_NAME_SIZE];
-    wg_task_t deadline; /* Pending while it is being challenged. */
-    uint64_t reported;  /* The last boot that was reported as a twin. */
-    bool yielded;       /* It answered, and keeps the name. */
+    wg_task_t deadline;   /* Pending while it is being challenged. */
+    unsigned quiet_ticks; /* In company, and with no challenge under way. */
+    uint64_t reported;    /* The last boot that was reported as a twin. */
+    bool yielded;         /* It answered, and keeps the name. */
 } wg_holder_t;
 
 struct wg_membership {
     wg_mesh_t *mesh;
     wg_loop_t *loop;
-    uint64_t mesh_id;
+    uint64_t mesh_id; /* 0 in a node that joins a mesh of any name. */
     wg_buffer_t out;
     wg_task_t tick;
     int64_t started_ns, ticked_ns;
@@ -166,6 +167,7 @@ static inline size_t wg_roster_bucket(const wg_fellow_t *fellow)
 
 /* self.c */
 void wg_self_init(wg_membership_t *m);
+void wg_self_tick(wg_membership_t *m);
 void wg_self_hear(wg_membership_t *m, const wg_rumour_t *rumour);
 /* Publishes a changed copy of this node's record. */
 void wg_self_announce(wg_membership_t *m, wg_rumour_t rumour);

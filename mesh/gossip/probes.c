@@ -354,7 +354,8 @@ void wg_membership_datagram(wg_membership_t *m, const char *from, wg_bytes_t byt
             numbers[field.number] = field.value;
     }
     wg_rumour_t own, rumour;
-    if (rest.size || numbers[MESH_FIELD] != m->mesh_id || message.other.size >= WG_NAME_SIZE ||
+    bool foreign = numbers[MESH_FIELD] && m->mesh_id && numbers[MESH_FIELD] != m->mesh_id;
+    if (rest.size || foreign || message.other.size >= WG_NAME_SIZE ||
         !wg_rumour_next(&bytes, &own)) {
         ++*wg_counter(m->loop, "gossip_datagrams_refused_total");
         return;

@@ -3,6 +3,16 @@
  * name only if no refutation comes. So each of two live twins learns of the other. */
 #include "mesh/gossip/gossip.h"
 
+/* A boot that the mesh has not disputed for so long holds its name, and outbids a newcomer. */
+enum { SETTLED_TICKS = 3 };
+
+void wg_self_tick(wg_membership_t *m)
+{
+    if (m->present > 1 && !wg_task_pending(&m->holder.deadline) &&
+        m->holder.quiet_ticks < SETTLED_TICKS)
+        m->holder.quiet_ticks++;
+}
+
 void wg_self_announce(wg_membership_t *m, wg_rumour_t rumour)
 {
     rumour.incarnation++;
@@ -53,6 +63,10 @@ static void hear_own_boot(wg_membership_t *m, const wg_rumour_t *rumour)
     wg_rumour_t own = wg_roster_rumour(m->self);
     if (rumour->state == WG_MEMBER_ALIVE || m->holder.yielded)
         return;
+    /* Of two that challenge each other, one must let the other win. */
+    if (wg_task_pending(&m->holder.deadline) && rumour->twin == m->holder.rumour.boot &&
+        rumour->twin > m->loop->boot)
+        return;
     if (rumour->state == WG_MEMBER_SUSPECT && rumour->twin &&
         (rumour->twin != own.twin || rumour->incarnation >= own.incarnation)) {
         report_twin(m, rumour->twin, "this one keeps the name");
@@ -79,6 +93,7 @@ static void challenge(wg_membership_t *m, const wg_rumour_t *rumour)
     holder->rumour.via = wg_text(holder->via);
     holder->rumour.state = WG_MEMBER_SUSPECT;
     holder->rumour.accuser = holder->rumour.twin = m->loop->boot;
+    holder->quiet_ticks = 0;
     wg_task_after(&holder->deadline, wg_roster_patience(m));
     wg_probes_ping(m, holder->address, NULL);
     wg_uplink_hurry(m);
@@ -103,7 +118,8 @@ static void hear_other_boot(wg_membership_t *m, const wg_rumour_t *rumour)
         /* A clone shares its twin's epochs, so its records must never continue the twin's. */
         if (rumour->state >= WG_MEMBER_DEAD && rumour->identity != m->self->identity)
             take_name(m, rumour->reign);
-    } else if (rumour->state >= WG_MEMBER_DEAD || same_address) {
+    } else if (rumour->state >= WG_MEMBER_DEAD || same_address ||
+               (holder->quiet_ticks >= SETTLED_TICKS && rumour->reign == m->self->reign)) {
         take_name(m, rumour->reign);
     } else {
         challenge(m, rumour);

@@ -155,6 +155,7 @@ static void check_new_leader(wg_raft_check_t *check, member_t *member, uint64_t 
                       "%s leads in term %" PRIu64 " without committed entry %" PRIu64,
                       name_of(check, member), term, index);
     ++*wg_figure(world->outcome, "elections");
+    wg_task_soon(&world->ambush);
     member->led_term = term;
     if (term > check->newest_term) {
         check->newest_term = term;

@@ -1,0 +1,195 @@
+"""The ten mesh primitives, across real processes."""
+
+import json
+
+import pytest
+
+from harness import example, numbered, until
+
+HEAD = """
+nodes: {a: {listen: "127.0.0.1:1"}, b: {listen: "127.0.0.1:2"}}
+schemas: {Row: {t: u64, k: string}}
+routes:
+  read.raw.x.x.text: {node: a, retain: {max: 10MB}}
+  read.raw.x.x.live: {node: a}
+  read.raw.x.x.one: {node: a, schema: Row, key: k, time: {field: t, unit: s}, retain: {max: 10MB}}
+  read.raw.x.x.two: {node: b, schema: Row, key: k, time: {field: t, unit: s}, retain: {max: 10MB}}
+"""
+TEXT, LIVE, ONE, TWO = (f"read.raw.x.x.{name}" for name in ("text", "live", "one", "two"))
+OUT, OTHER = "read.logical.x.x.out", "read.logical.x.x.other"
+BRIDGE = "kind: bridge, capabilities: preserve, credits: propagate, security: any"
+
+
+def deploy(mesh, *primitives, routes=""):
+    return mesh.deploy(HEAD + routes + "primitives:\n" + "".join(
+        f"  p{number}: {{{text}}}\n" for number, text in enumerate(primitives)))
+
+
+def put(node, route, *rows):
+    node.run("pub", route, "--format", "jsonl",
+             input="".join(json.dumps({"t": t, "k": k}) + "\n" for t, k in rows))
+
+
+def read(node, route, count, *more):
+    return node.run("sub", route, "--from", "start", "--count", count, *more)
+
+
+def rows(node, route, count):
+    return read(node, route, count, "--format", "jsonl").rows
+
+
+def test_scatter_and_gather_keep_each_keys_order_and_a_quorum_outvotes_one():
+    out = example("primitives")
+    assert "each lane in order" in out
+    verdict = json.loads(out.splitlines()[-1])
+    assert (verdict["outcome"], verdict["value"], verdict["votes"]) == ("agreed", "1200", 2)
+
+
+@pytest.mark.parametrize("kind", [
+    f"{BRIDGE}, taints: preserve", "kind: broadcast", "kind: tee", "kind: mirror", "kind: fanout"])
+def test_a_stream_is_carried_once_through_a_crash(mesh, kind):
+    deploy(mesh, f"{kind}, from: {TEXT}, to: {OUT}, node: b")
+    a, b = mesh.up("a", "b")
+    a.run("pub", TEXT, input=numbered(0, 20_000))
+    b.kill()
+    a.run("pub", TEXT, input=numbered(20_000, 40_000))
+    b.start()
+    assert read(b, OUT, 40_000).out == numbered(0, 40_000)
+    assert b.run("replay", OUT).out == numbered(0, 40_000)
+    assert "read-only" in b.run("pub", OUT, input="x\n", status=None).err
+
+
+def test_a_bridge_adds_taints_and_keeps_lineage(mesh):
+    deploy(mesh, f"{BRIDGE}, taints: {{add: TRUST_UNVERIFIED}}, from: {TEXT}, to: {OTHER}",
+           f"kind: mirror, from: {OTHER}, to: {OUT}, node: b")
+    a, b = mesh.up("a", "b")
+    a.run("pub", TEXT, input="hello\n")
+    assert "TRUST_UNVERIFIED" in read(b, OUT, 1, "--format", "jsonl", "--envelope").out
+    hops = {hop["route"].removesuffix(".meta.v1") for hop in b.rows("trace", OUT, "--last")}
+    assert hops == {TEXT, OTHER, OUT}
+
+
+def test_a_destination_is_guarded_like_its_source(mesh):
+    routes = "  read.raw.x.x.secret: {node: a, export: private}\n"
+    deploy(mesh, f"kind: tee, from: read.raw.x.x.secret, to: {OUT}", routes=routes)
+    a = mesh.node("a")
+    assert "private" in a.run("sub", OUT, status=1).err
+
+
+def test_a_bridge_that_needs_credentials_does_not_run_without(mesh):
+    path = deploy(mesh, f"{BRIDGE.replace('any', 'credentials')}, taints: preserve, "
+                        f"from: {TEXT}, to: {OUT}")
+    refused = mesh.run("run", path, "--node", "a", "--data", mesh.folder / "a", status=2)
+    assert "bridge p0 needs credentials" in refused.err
+
+
+def test_a_tee_to_a_frozen_node_holds_nobody_back(mesh):
+    routes = "  read.raw.x.x.main: {node: a, stall: 1h}\n"
+    deploy(mesh, f"kind: tee, from: read.raw.x.x.main, to: {OUT}, node: b", routes=routes)
+    a, b = mesh.up("a", "b")
+    side = b.spawn("sub", OUT)
+    until(lambda: a.run("pub", "read.raw.x.x.main", input="x\n") and side.lines, "the tee")
+    b.freeze()
+    a.run("pub", "read.raw.x.x.main", input=numbered(0, 40_000, 1000))
+    b.thaw()
+
+
+def test_a_strict_fanin_waits_and_merges_by_time(mesh):
+    deploy(mesh, f"kind: fanin, from: [{ONE}, {TWO}], to: {OUT}, order: timestamp, "
+                 "watermark: strict")
+    a, b = mesh.up("a", "b")
+    put(a, ONE, (1, "a"), (4, "a"), (5, "a"), (9, "a"))
+    put(b, TWO, (2, "b"), (3, "b"), (7, "b"))
+    assert [row["t"] for row in rows(b, OUT, 6)] == [1, 2, 3, 4, 5, 7]
+    a.kill()
+    put(b, TWO, (8, "b"), (10, "b"))
+    a.start()
+    assert [row["t"] for row in rows(b, OUT, 8)] == [1, 2, 3, 4, 5, 7, 8, 9]
+
+
+@pytest.mark.parametrize("policy", [
+    "watermark: {idle: 10ms}, budget: 1MB, skew: block",
+    "watermark: strict, budget: 1, skew: release"])
+def test_a_gather_that_stops_waiting_taints_what_it_lets_through(mesh, policy):
+    deploy(mesh, f"kind: gather, from: [{ONE}, {TWO}], to: {OUT}, order: timestamp, {policy}")
+    a, b = mesh.up("a", "b")
+    put(a, ONE, (5, "early"))
+    assert "TIME_ESTIMATED" in read(a, OUT, 1, "--format", "jsonl", "--envelope").out
+    put(b, TWO, (2, "late"))
+    assert "OUT_OF_ORDER" in read(a, OUT, 2, "--format", "jsonl", "--envelope").lines[1]
+
+
+def test_a_hash_scatter_sends_each_key_one_way(mesh):
+    deploy(mesh, f"kind: scatter, from: {ONE}, to: [{OUT}, {OTHER}], partition: {{function: hash}}",
+           routes=f"  {OTHER}: {{node: b}}\n")
+    a, b = mesh.up("a", "b")
+    put(a, ONE, *((n, f"k{n % 20}") for n in range(200)))
+
+    def parts():
+        both = [b.run("replay", route, "--format", "jsonl").rows for route in (OUT, OTHER)]
+        return sum(map(len, both)) == 200 and both
+    here, there = ({row["k"] for row in part} for part in until(parts, "both parts"))
+    assert here and there and not here & there
+
+
+def test_replicate_acknowledges_only_what_a_copy_holds(mesh):
+    deploy(mesh, f"kind: replicate, from: {TEXT}, to: [b], acks: 2")
+    a, b = mesh.up("a", "b")
+    a.run("pub", TEXT, input=numbered(0, 1000))
+    a.kill()
+    assert b.run("replay", TEXT).out == numbered(0, 1000)
+
+
+QUORUM = f"kind: quorum, members: [{ONE}, {TWO}], to: {OUT}, round: t, vote: k, order: opened"
+
+
+def verdicts(node, count):
+    return [(row["round"], row["outcome"], row["value"]) for row in rows(node, OUT, count)]
+
+
+def test_a_quorum_counts_each_member_once_and_survives_a_crash(mesh):
+    deploy(mesh, f"{QUORUM}, threshold: all, timeout: 1h, duplicates: first, ties: first")
+    a, b = mesh.up("a", "b")
+    put(a, ONE, (1, "yes"))
+    put(b, TWO, (1, "yes"))
+    assert verdicts(a, 1) == [("1", "agreed", "yes")]
+    put(a, ONE, (1, "late"), (2, "no"), (2, "no"), (2, "yes"), (3, "yes"))
+    a.kill()
+    a.start()
+    put(b, TWO, (1, "late"), (2, "yes"), (3, "yes"))
+    assert verdicts(a, 3)[1:] == [("2", "split", ""), ("3", "agreed", "yes")]
+
+
+def test_a_quorum_reports_a_tie(mesh):
+    deploy(mesh, f"{QUORUM}, threshold: 1, timeout: 1h, duplicates: last, ties: report")
+    a, b = mesh.up("a", "b")
+    put(a, ONE, (1, "yes"))
+    put(b, TWO, (1, "no"))
+    assert verdicts(a, 1) == [("1", "tie", "")]
+
+
+def test_a_quorum_reports_a_timeout(mesh):
+    deploy(mesh, f"{QUORUM}, threshold: majority, timeout: 20ms, duplicates: last, ties: first")
+    a = mesh.node("a")
+    put(a, ONE, (1, "yes"))
+    assert verdicts(a, 1) == [("1", "timeout", "")]
+
+
+@pytest.mark.parametrize("primitive, message", [
+    (f"kind: bridge, from: {TEXT}, to: {OUT}", "must declare 'capabilities': preserve or replace"),
+    (f"{BRIDGE}, from: {TEXT}, to: {OUT}", "must declare 'taints'"),
+    (f"kind: broadcast, state: true, from: {TEXT}, to: {OUT}", "needs a source with a 'key'"),
+    (f"kind: fanin, from: [{ONE}, {TWO}], to: {OUT}", "must declare 'order'"),
+    (f"kind: fanin, from: [{ONE}, {TEXT}], to: {OUT}, order: priority", "one schema"),
+    (f"kind: scatter, from: {ONE}, to: {OUT}, partition: 'k % 2'", "function object"),
+    (f"kind: scatter, from: {ONE}, to: {OUT}, partition: {{function: hash, field: z}}", "'z'"),
+    (f"kind: gather, from: {ONE}, to: {OUT}, order: timestamp", "declare 'watermark'"),
+    (f"kind: mirror, from: {LIVE}, to: {OUT}", "say 'lossy: true'"),
+    (f"kind: replicate, from: {TEXT}, to: [b]", "acks"),
+    (f"kind: replicate, from: {LIVE}, to: [b], acks: 1", "needs 'retain'"),
+    (f"{QUORUM}, threshold: 3", "from 1 to 2"),
+    (f"{QUORUM}, threshold: 2, timeout: 1s", "must declare 'duplicates'"),
+    (f"kind: tee, from: {OUT}, to: {OUT}", "itself"),
+    (f"kind: tee, from: {TEXT}, to: {OUT}, lossy: true", "unknown key 'lossy'")])
+def test_what_must_be_declared_is(mesh, primitive, message):
+    assert message in mesh.run("check", deploy(mesh, primitive), status=2).err
