@@ -96,6 +96,26 @@ void wg_membership_leave(wg_membership_t *m)
     wg_probes_farewell(m);
 }
 
+wg_status_t wg_membership_forget(wg_membership_t *m, const char *name, wg_error_t *error)
+{
+    wg_fellow_t *fellow = wg_roster_find(m, wg_text(name));
+    if (!fellow)
+        return wg_fail(error, WG_NOT_FOUND, "there is no node %s; `wiregraph members` lists them",
+                       name);
+    if (wg_member_present(&fellow->member))
+        return wg_fail(error, WG_CONFLICT, "node %s is running; stop it first", name);
+    if (!m->mesh->address[0])
+        return wg_fail(error, WG_UNSUPPORTED, "node %s only dials out; ask a node that listens",
+                       m->self->name);
+    wg_rumour_t rumour = wg_roster_rumour(fellow);
+    rumour.state = WG_MEMBER_LEFT;
+    rumour.boot = WG_MAX(rumour.boot, WG_UNKNOWN_BOOT);
+    rumour.reign++;
+    rumour.catalog = rumour.identity = 0;
+    wg_roster_set(m, fellow, &rumour, true);
+    return WG_OK;
+}
+
 const wg_member_t *wg_membership_find(const wg_membership_t *m, const char *name)
 {
     const wg_fellow_t *fellow = wg_roster_find(m, wg_text(name));

@@ -36,6 +36,11 @@ void wg_membership_datagram(wg_membership_t *membership, const char *from, wg_by
 /* Tells the others that this node is stopping. */
 void wg_membership_leave(wg_membership_t *membership);
 
+/* Declares for the whole mesh that a node which is not running has gone for good, with its routes.
+ * It may still join again. */
+WG_NODISCARD wg_status_t wg_membership_forget(wg_membership_t *membership, const char *name,
+                                              wg_error_t *error);
+
 /* Valid until the next turn. This node is a member too. NULL if unknown. */
 const wg_member_t *wg_membership_find(const wg_membership_t *membership, const char *name);
 size_t wg_membership_count(const wg_membership_t *membership);

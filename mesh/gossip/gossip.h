@@ -12,6 +12,8 @@
 
 #define WG_GOSSIP_TICK_NS WG_MS(250)
 #define WG_GOSSIP_SYNC "gossip.sync"
+/* In the record of a node that is only remembered. It loses to any real boot. */
+#define WG_UNKNOWN_BOOT UINT64_C(1)
 
 enum {
     WG_MEMBERS_MAX = 8192,

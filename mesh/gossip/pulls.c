@@ -34,7 +34,7 @@ static wg_fellow_t *read_head(const wg_catalog_t *catalog, wg_bytes_t claims, ui
 
 static void remember(wg_catalog_t *catalog, const wg_fellow_t *owner, wg_bytes_t claims)
 {
-    if (!owner->remembered)
+    if (!owner->remembered && claims.size)
         return;
     wg_buffer_t key = {0};
     wg_buffer_printf(&key, ROUTES_PREFIX "%s", owner->name);
@@ -257,7 +257,7 @@ static bool recall(void *context, wg_bytes_t key, wg_bytes_t value)
      * running node has met that owner. Any record of a real boot displaces this one. */
     for (size_t i = 0; i < owner->holding->count && owner->presumed; i++) {
         wg_rumour_t memory = wg_roster_rumour(owner);
-        memory.boot = 1;
+        memory.boot = WG_UNKNOWN_BOOT;
         memory.catalog = version;
         if (owner->holding->claims[i].copy_count)
             wg_roster_set(catalog->membership, owner, &memory, false);

@@ -103,15 +103,21 @@ static void toggle_digest(wg_membership_t *m, const wg_fellow_t *fellow)
     m->buckets[wg_roster_bucket(fellow)] ^= mixed;
 }
 
-static void remember(wg_membership_t *m, wg_fellow_t *fellow)
+static void remember(wg_membership_t *m, wg_fellow_t *fellow, bool moved)
 {
-    if (fellow == m->self || (!fellow->remembered && m->remembered >= WG_REMEMBERED_MAX))
+    bool forgotten = fellow->member.state == WG_MEMBER_LEFT && !fellow->identity;
+    bool wanted = fellow != m->self && !forgotten &&
+                  (fellow->remembered || m->remembered < WG_REMEMBERED_MAX);
+    if (wanted == fellow->remembered && !(wanted && moved))
         return;
-    m->remembered += !fellow->remembered;
-    fellow->remembered = true;
+    m->remembered = m->remembered + wanted - fellow->remembered;
+    fellow->remembered = wanted;
     wg_buffer_t key = {0};
     wg_buffer_printf(&key, "peers/%s", fellow->name);
-    wg_store_put(m->mesh->store, wg_buffer_bytes(&key), wg_text(fellow->member.address));
+    if (wanted)
+        wg_store_put(m->mesh->store, wg_buffer_bytes(&key), wg_text(fellow->member.address));
+    else
+        wg_store_delete(m->mesh->store, wg_buffer_bytes(&key));
     wg_buffer_free(&key);
 }
 
@@ -185,7 +191,7 @@ void wg_roster_set(wg_membership_t *m, wg_fellow_t *fellow, const wg_rumour_t *r
     bool rerouted = moved || !wg_bytes_equal(wg_text(member->via), rumour->via);
     if (rerouted || rebooted || member->state != rumour->state)
         report_later(m, fellow);
-    if (fellow->identity && fellow->identity != rumour->identity)
+    if (fellow->identity && rumour->identity && fellow->identity != rumour->identity)
         wg_log(m->loop, WG_LOG_INFO, "node %s has a new store, and succeeds its predecessor",
                fellow->name);
 
@@ -210,8 +216,7 @@ void wg_roster_set(wg_membership_t *m, wg_fellow_t *fellow, const wg_rumour_t *r
     m->present = m->present + wg_member_present(member) - was_present;
     if (fellow != m->self && (moved || rebooted))
         track_address(m, fellow);
-    if (moved || !fellow->remembered)
-        remember(m, fellow);
+    remember(m, fellow, moved);
     if (fellow != m->self && was_present != wg_member_present(member))
         tell_operator(m, fellow);
     if (spread)

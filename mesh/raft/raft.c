@@ -112,6 +112,7 @@ wg_status_t wg_raft_begin_read(wg_raft_t *raft, wg_raft_read_t *read)
     *read = (wg_raft_read_t){raft->journal.term, ++raft->round,
                              WG_MAX(raft->view.applied, raft->opening_index)};
     raft->echoed[raft->spec.self] = raft->round;
+    wg_task_soon(raft->spec.changed); /* Its own echo may be a majority. */
     wg_task_soon(&raft->flush);
     return WG_OK;
 }

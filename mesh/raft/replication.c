@@ -125,8 +125,6 @@ void wg_raft_replicate(void *context)
             send_append(raft, member, false);
     }
     wg_raft_count_own_log(raft);
-    if (raft->group->member_count == 1)
-        wg_task_soon(raft->spec.changed);
 }
 
 void wg_raft_heartbeat(wg_raft_t *raft)

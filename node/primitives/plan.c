@@ -112,10 +112,24 @@ static wg_status_t resolve(void *context, wg_deployment_t *deployment, wg_planne
                ? infer_verdicts(route, node, error)
                : wg_deployment_infer(route, node, first->schema.type, error));
     inherit(primitive, route);
-    WG_TRY(inherit_access(primitive, route, error));
     for (size_t i = 0; i < primitive->conduit.input_count; i++)
         wg_deployment_edge(deployment, &primitive->conduit.inputs[i],
                            &route->descriptor->identity.route, false, primitive->yaml);
+    return WG_OK;
+}
+
+/* Sources first, so that a guard passes down a chain whatever order the file has. */
+static wg_status_t guard_outputs(wg_primitive_t *primitive, wg_error_t *error)
+{
+    if (primitive->guarded)
+        return WG_OK;
+    primitive->guarded = true;
+    for (size_t i = 0; i < primitive->conduit.input_count; i++) {
+        if (primitive->sources[i]->resolver == resolve)
+            WG_TRY(guard_outputs(primitive->sources[i]->resolver_context, error));
+    }
+    for (size_t i = 0; i < primitive->output_count; i++)
+        WG_TRY(inherit_access(primitive, primitive->outputs[i], error));
     return WG_OK;
 }
 
@@ -236,6 +250,7 @@ wg_status_t wg_primitives_check(wg_deployment_t *deployment, void *config, wg_er
     wg_primitives_t *all = config;
     for (size_t i = 0; i < all->primitives.count; i++) {
         wg_primitive_t *primitive = all->primitives.items[i];
+        WG_TRY(guard_outputs(primitive, error));
         WG_TRY(primitive->kind == WG_REPLICATE ? add_copies(deployment, primitive, error)
                                                : wg_primitive_check(primitive, error));
         for (uint32_t part = 0; part < primitive->output_count; part++) {

@@ -26,6 +26,7 @@ struct wg_primitive {
     double bounds[WG_CONDUIT_INPUTS_MAX];
     bool own_capabilities; /* A bridge whose destination does not inherit its source's. */
     bool as_state;         /* A broadcast. */
+    bool guarded;          /* Its outputs have inherited their access rules. */
 };
 
 /* Reads all but `node` and the routes of `from` and `to`, whose counts it checks. */

@@ -37,6 +37,21 @@ def test_a_clean_stop_is_told_from_a_death_and_peers_are_remembered(mesh):
     c.await_members(a)
 
 
+def test_a_dead_node_is_forgotten_with_its_routes(mesh):
+    a, b, c = mesh.up("a", "b", "c")
+    c.run("pub", ROUTE, input="1\n")
+    b.await_route(ROUTE)
+    assert "stop it first" in a.run("forget", "a", status=1).err
+    assert "no node z" in a.run("forget", "z", status=1).err
+    c.kill()
+    until(lambda: a.run("forget", "c", status=None).status == 0, "c to be forgotten")
+    b.await_members(c, state="left")
+    until(lambda: ROUTE not in b.run("catalog", status=None).out, "its route to go")
+    c.start()
+    b.await_members(c)
+    b.await_route(ROUTE)
+
+
 def test_both_twins_report_a_cloned_identity(mesh):
     a, b = mesh.up("a", "b")
     b.stop()

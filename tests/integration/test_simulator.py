@@ -57,7 +57,7 @@ def test_packet_loss_kills_nobody():
 @pytest.mark.parametrize("plant, scenario, checker", [
     ("ack-before-sync", "weather", "delivery"),
     ("deduplication-off", "weather", "delivery"),
-    ("gap-not-reported", "field/spool-overflow", "delivery"),
+    ("gap-not-reported", "weather", "convergence"),
     ("credit-ignored", "weather", "credits"),
     ("vote-not-persisted", "raft", "election_safety"),
     ("commit-by-count", "raft", "leader_completeness"),
