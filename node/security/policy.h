@@ -49,9 +49,12 @@ typedef struct {
 /* `*out` is set, and is to be released, even after a failure. */
 WG_NODISCARD wg_status_t wg_policy_read(wg_deployment_t *deployment, wg_policy_t **out,
                                         wg_error_t *error);
-/* Reads each route's `export` and `security`, once its schema is known. */
+/* Reads the `export` and `security` of each route that there is so far. May be repeated. */
 WG_NODISCARD wg_status_t wg_policy_read_routes(wg_deployment_t *deployment,
                                                const wg_policy_t *policy, wg_error_t *error);
+/* Once every schema is known. */
+WG_NODISCARD wg_status_t wg_policy_check_routes(const wg_deployment_t *deployment,
+                                                wg_error_t *error);
 void wg_policy_release(wg_policy_t *policy);
 
 /* NULL if it may; otherwise why not, as a clause. Without a descriptor: whether it has the

@@ -134,10 +134,12 @@ void wg_policy_release(wg_policy_t *policy)
     free(policy);
 }
 
-/* Roles, or with a NULL `policy` fields of `schema`. */
+/* Checks them as roles of `policy`, unless that is NULL. */
 static wg_status_t read_names(wg_yaml_t *block, const char *key, const wg_policy_t *policy,
-                              const wg_schema_t *schema, wg_names_t *names, wg_error_t *error)
+                              wg_names_t *names, wg_error_t *error)
 {
+    if (wg_yaml_peek(block, key))
+        *names = (wg_names_t){0};
     wg_yaml_t *list = NULL;
     WG_TRY(wg_yaml_list(block, key, &list, error));
     if (policy && wg_yaml_peek(block, key) && !wg_yaml_first(list))
@@ -151,8 +153,6 @@ static wg_status_t read_names(wg_yaml_t *block, const char *key, const wg_policy
         WG_TRY(wg_yaml_name(item, NULL, name, error));
         if (policy)
             WG_TRY(find_role(policy, item, &(const wg_role_t *){NULL}, error));
-        else
-            WG_TRY(wg_deployment_field(schema, name, item, &(int){0}, error));
     }
     return WG_OK;
 }
@@ -165,11 +165,10 @@ static wg_status_t read_route(const wg_policy_t *policy, wg_yaml_t *yaml,
     WG_TRY(wg_yaml_enum(yaml, "export", wg_export_names, &level, error));
     descriptor->visibility.level = (wg_export_t)level;
     WG_TRY(wg_yaml_map(yaml, "security", &block, error));
-    WG_TRY(read_names(block, "read", policy, NULL, &descriptor->security.read, error));
-    WG_TRY(read_names(block, "write", policy, NULL, &descriptor->security.write, error));
-    WG_TRY(read_names(block, "open", policy, NULL, &descriptor->security.open, error));
-    WG_TRY(read_names(block, "redact", NULL, descriptor->schema.type, &descriptor->security.redact,
-                      error));
+    WG_TRY(read_names(block, "read", policy, &descriptor->security.read, error));
+    WG_TRY(read_names(block, "write", policy, &descriptor->security.write, error));
+    WG_TRY(read_names(block, "open", policy, &descriptor->security.open, error));
+    WG_TRY(read_names(block, "redact", NULL, &descriptor->security.redact, error));
     return wg_yaml_name(block, "label", descriptor->security.label, error);
 }
 
@@ -185,6 +184,19 @@ wg_status_t wg_policy_read_routes(wg_deployment_t *deployment, const wg_policy_t
                          wg_route_equal(&named, &route->descriptor->identity.route);
         if (route->listed || own_entry)
             WG_TRY(read_route(policy, route->yaml, route->descriptor, error));
+    }
+    return WG_OK;
+}
+
+wg_status_t wg_policy_check_routes(const wg_deployment_t *deployment, wg_error_t *error)
+{
+    for (size_t i = 0; i < deployment->routes.count; i++) {
+        const wg_planned_route_t *route = deployment->routes.items[i];
+        const wg_yaml_t *at = wg_yaml_peek(wg_yaml_peek(route->yaml, "security"), "redact");
+        const wg_names_t *names = &route->descriptor->security.redact;
+        for (size_t k = 0; at && k < names->count; k++)
+            WG_TRY(wg_deployment_field(route->descriptor->schema.type, names->names[k], at,
+                                       &(int){0}, error));
     }
     return WG_OK;
 }

@@ -60,6 +60,11 @@ static void allow_time(void)
 
 static bool flush(walk_t *walk)
 {
+    /* Opened late, since most children of a salvage find nothing. */
+    if (walk->txn.changes.count && !walk->target.env &&
+        wg_environment_open(&walk->target, walk->job->target.text, WG_ENVIRONMENT_WRITE,
+                            &walk->job->error) != WG_OK)
+        return false;
     if (walk->txn.changes.count)
         wg_environment_commit(&walk->target, &walk->txn);
     wg_kv_truncate(&walk->txn, 0);
@@ -89,9 +94,9 @@ static bool visit(void *context, wg_bytes_t key, wg_bytes_t stored)
     job->verdict.bad_values += !sound && stored.size;
     if (sound && key.size == 1 && key.data[0] == WG_KEY_FORMAT)
         wg_varint_take(&(wg_bytes_t){value.data, value.size}, &job->verdict.format);
-    if (walk->target.env && sound)
+    if (job->target.text[0] && sound)
         wg_kv_put(&walk->txn, key, value);
-    else if (walk->target.env && key.data[0] == WG_KEY_VALUE)
+    else if (job->target.text[0] && key.data[0] == WG_KEY_VALUE)
         wg_kv_put_lost(&walk->txn, key);
     /* A key that failed its checksum may itself be wrong, and says nothing of the order. */
     if (sound) {
@@ -153,9 +158,6 @@ static void work(job_t *job)
     }
     job->opened = true;
     bool copying = job->target.text[0];
-    if (copying && wg_environment_open(&walk.target, job->target.text, WG_ENVIRONMENT_WRITE,
-                                       &job->error) != WG_OK)
-        return;
     bool whole = wg_environment_scan(&source, bytes_of(&job->from), visit, &walk);
     if (copying && !flush(&walk))
         return;
@@ -212,12 +214,12 @@ wg_status_t wg_store_verify(const char *folder, wg_environment_mode_t mode, wg_v
 }
 
 /* The next place to try after an unreadable one: the next value of the key's last byte, and of an
- * earlier byte after a few misses. Within a log, only offsets are worth trying, and all of them.
+ * earlier byte after a few misses. Within a log, all offsets below 2^40 are tried.
  * False past the last key. */
 static bool step_over(place_t *place, unsigned misses)
 {
-    enum { TRIES_PER_BYTE = 8, OFFSET_BYTES = 7 };
-    if (place->data[0] == WG_KEY_CHUNK && place->size > WG_CHUNK_PREFIX_BYTES)
+    enum { TRIES_PER_BYTE = 8, OFFSET_BYTES = 7, UNUSED_BYTES = 3 };
+    if (place->data[0] == WG_KEY_CHUNK && place->size > WG_CHUNK_PREFIX_BYTES + UNUSED_BYTES)
         place->size = WG_MIN(place->size, WG_CHUNK_PREFIX_BYTES + OFFSET_BYTES);
     else if (misses % TRIES_PER_BYTE == 0 && place->size > 1)
         place->size--;

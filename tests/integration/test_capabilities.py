@@ -33,6 +33,7 @@ security:
     reader: reader
     all: [reader, historian, opener, writer, debugger, validator]
     crew: crew
+    viewer: [crew, opener]
 routes:
   read.raw.boat.gps.fix:
     node: a
@@ -43,6 +44,8 @@ routes:
   read.raw.boat.log.crew: {node: a, retain: true, security: {read: [crew]}}
   read.raw.boat.log.private: {node: a, retain: true, export: private}
   read.raw.boat.log.local: {node: a, retain: true, export: runtime}
+  read.bulk.boat.camera.frame:
+    {node: a, schema: {n: u32}, lazy: true, retain: true, security: {open: [opener]}}
   write.logical.boat.pump.power: {node: a}
 """
 FIX, PUMP = "read.raw.boat.gps.fix", "write.logical.boat.pump.power"
@@ -84,6 +87,19 @@ def test_each_operation_needs_its_capability_on_any_node(mesh):
     redacted = unlisted.run("replay", FIX, "--format", "jsonl", "--envelope").out
     assert '"speed":7' in redacted and "Skarven" not in redacted
     assert "Skarven" not in unlisted.run("latest", FIX, status=None).out
+
+
+def test_headers_and_payloads_are_granted_apart(mesh):
+    mesh.deploy(FILE)
+    a, b = secured(mesh, "a", "b")
+    frames = "read.bulk.boat.camera.frame"
+    a.run("attach", frames, "-", "n=1", input="picture")
+    unlisted, crew = Client(mesh, b, "unlisted", a), Client(mesh, b, "crew", a)
+    header, = unlisted.run("replay", frames, "--envelope").rows
+    for client in unlisted, crew:
+        assert "`open`" in denied(client, "payload", header["envelope"]["id"])
+        assert "`open`" in denied(client, "replay", frames + ".payload.v1")
+    assert Client(mesh, b, "viewer", a).run("payload", header["envelope"]["id"]).out == "picture"
 
 
 def test_history_cannot_be_had_by_claiming_to_have_waited(mesh):

@@ -141,16 +141,19 @@ START_TEST(another_key_gets_no_session)
 START_TEST(replayed_and_changed_datagrams_are_dropped_and_end_nothing)
 {
     link_t *link = connected(KEY, 0);
-    assert_carries(link);
+    link->lose = link->count + 1;
+    ck_assert(wg_dtls_send(link->client.dtls, wg_text("reading")));
     wg_buffer_t sent = {0};
     wg_buffer_append(&sent, link->client.last_sent.data, link->client.last_sent.size);
     ck_assert_ptr_null(memmem(sent.data, sent.size, "reading", 7));
-    wg_dtls_receive(link->server.dtls, wg_text("peer"), wg_buffer_bytes(&sent));
     for (size_t bit = 0; bit < 8 * sent.size; bit++) {
         sent.data[bit / 8] ^= 1U << bit % 8;
         wg_dtls_receive(link->server.dtls, wg_text("peer"), wg_buffer_bytes(&sent));
         sent.data[bit / 8] ^= 1U << bit % 8;
     }
+    ck_assert_uint_eq(link->server.heard.size, 0);
+    for (int copy = 0; copy < 2; copy++)
+        wg_dtls_receive(link->server.dtls, wg_text("peer"), wg_buffer_bytes(&sent));
     ck_assert_str_eq(wg_buffer_text(&link->server.heard), "reading");
     assert_carries(link);
     ck_assert_uint_eq(link->server.sessions, 1);

@@ -124,12 +124,14 @@ static wg_status_t declare(wg_deployment_t *deployment, void **config, wg_error_
     wg_policy_t *policy;
     wg_status_t status = wg_policy_read(deployment, &policy, error);
     *config = policy;
-    return status;
+    /* Early, since other services copy these rules to the routes that they derive. */
+    return status == WG_OK ? wg_policy_read_routes(deployment, policy, error) : status;
 }
 
 static wg_status_t check_routes(wg_deployment_t *deployment, void *config, wg_error_t *error)
 {
-    return wg_policy_read_routes(deployment, config, error);
+    WG_TRY(wg_policy_read_routes(deployment, config, error));
+    return wg_policy_check_routes(deployment, error);
 }
 
 static void release(void *config)
