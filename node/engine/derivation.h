@@ -49,7 +49,7 @@ void wg_derivation_change(wg_derivation_t *derivation, const wg_flow_t *flow);
 /* Stages all that it holds, and reads no more. */
 void wg_derivation_drain(wg_derivation_t *derivation);
 /* Writes nothing. */
-void wg_derivation_destroy(void *derivation);
+void wg_derivation_destroy(void *context);
 
 /* In checkpoint.c. */
 

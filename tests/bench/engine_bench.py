@@ -86,7 +86,8 @@ def run(bench: Bench) -> None:
 
     print("\nAllocation and memory")
     few, many = (measure(WINDOW, count, 10_000, True) for count in (records // 10, records))
-    bench.target("allocations for 1,000 more records (a batch holds 3,500)",
-                 1000 * (many.allocations - few.allocations) / (records - records // 10), at_most=10)
+    calls = (many.allocations - few.allocations) / (records - records // 10)
+    bench.target("allocations for 1,000 more records, all made by the batch", 1000 * calls,
+                 at_most=10)
     bench.target("memory beyond a pass-through's, to the budget",
                  (many.memory - measure("", records, 10_000).memory) / BUDGET, at_most=1)

@@ -72,7 +72,8 @@ def test_a_reload_keeps_the_state_of_unchanged_operators(mesh):
 def test_late_records_are_set_aside_and_the_wait_is_explained(mesh):
     mesh.deploy(one_node(f"""{OUT}:
     from: {IN}
-    ops: [window: {{width: 10s, lateness: 2s, late: read.logical.a.a.late, aggregate: {{n: count}}}}]
+    ops:
+      - window: {{width: 10s, lateness: 2s, late: read.logical.a.a.late, aggregate: {{n: count}}}}
     retain: {{max: 10MB}}"""))
     a = mesh.node("a")
     publish(a, IN, [{"t": t, "k": 1, "x": 0} for t in (1, 11, 9, 12, 8)])
