@@ -15,6 +15,7 @@ from typing import Any
 from localmesh import PATIENCE, until
 
 CHROMIUM = shutil.which("chromium")
+FAULTS = "Runtime.exceptionThrown", "Page.javascriptDialogOpening"
 FLAGS = ["--headless", "--remote-debugging-pipe", "--no-sandbox", "--disable-gpu", "--no-first-run",
          "--disable-dev-shm-usage", "--disable-background-networking", "--disable-component-update",
          "--disable-crash-reporter", "--disable-breakpad", "--no-proxy-server", "--hide-scrollbars",
@@ -68,8 +69,8 @@ class Browser:
         self.popen.stdin.write(json.dumps(request).encode() + b"\0")
         self.popen.stdin.flush()
         while (message := self.receive()).get("id") != self.last_id:
-            if message.get("method") in ("Runtime.exceptionThrown", "Page.javascriptDialogOpening") \
-                    or message.get("params", {}).get("entry", {}).get("source") == "security":
+            source = message.get("params", {}).get("entry", {}).get("source")
+            if message.get("method") in FAULTS or source == "security":
                 self.faults.append(message)
         if "error" in message:
             raise RuntimeError(f"{method}: {message['error']}")
@@ -100,14 +101,17 @@ class Browser:
         """Waits for an element with that text in it."""
         until(lambda: any(text in found for found in self.texts(selector)), f"{selector} {text!r}")
 
+    def act(self, selector: str, action: str) -> None:
+        """Runs `action` on the `element`, as soon as there is one."""
+        script = f"(element => ({action}, true))(document.querySelector({json.dumps(selector)}))"
+        until(lambda: bool(self.value(script)), selector)
+
     def click(self, selector: str) -> None:
-        until(lambda: self.value(f"document.querySelector({json.dumps(selector)}).dispatchEvent("
-                                 "new MouseEvent('click', {bubbles: true})), true"), selector)
+        self.act(selector, "element.dispatchEvent(new MouseEvent('click', {bubbles: true}))")
 
     def type(self, text: str) -> None:
         """Into the page's first field, in place of what it holds."""
-        until(lambda: self.value("(field => (field.focus(), field.select(), true))"
-                                 "(document.querySelector('main input'))"), "a field")
+        self.act("main input", "element.focus(), element.select()")
         self.call("Input.insertText", text=text)
 
     def screenshot(self, path: Path) -> None:

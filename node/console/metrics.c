@@ -79,11 +79,9 @@ static void add_route(void *context, const wg_route_facts_t *facts)
 
 static void add_counter(page_t *page, const char *key, uint64_t value)
 {
-    const char *labels = key + strcspn(key, "{"), *named = strstr(labels, "route=\"");
-    wg_route_text_t text = {0};
+    const char *labels = key + strcspn(key, "{");
     wg_route_t route;
-    if (named && sscanf(named, "route=\"%191[^\"]", text.text) == 1 &&
-        wg_route_parse(text.text, &route, NULL) == WG_OK &&
+    if (wg_counter_route(key, &route) &&
         !is_shown(page, wg_mesh_descriptor(page->node->mesh, &route)))
         return;
     wg_buffer_printf(sample(page, wg_bytes(key, (size_t)(labels - key)), "Since the node started."),

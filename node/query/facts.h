@@ -27,6 +27,9 @@ struct wg_facts {
 /* An empty pattern stands for every route outside the query and debug planes. */
 bool wg_pattern_matches(const char *pattern, const wg_route_t *route);
 
+/* The route that a counter's labels name; false if none. */
+bool wg_counter_route(const char *counter, wg_route_t *route);
+
 /* Adds a row with `route` and `node` and returns it, borrowed; NULL if the route is not wanted.
  * A row without a route is wanted unless there is a pattern. */
 json_t *wg_facts_row(wg_facts_t *facts, const wg_route_t *route);

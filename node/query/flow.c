@@ -1,4 +1,5 @@
 /* The queries about how records are moving: rates, watermarks, buffers, credits and parties. */
+#include <fnmatch.h>
 #include <stdio.h>
 
 #include "node/query/audit.h"
@@ -59,6 +60,24 @@ void wg_stats_part(wg_query_t *query)
     wg_mesh_each_route(query->mesh, tally_route, &tally);
     wg_mesh_each_party(query->mesh, tally_party, &tally);
     json_decref(tally.by_route);
+}
+
+void wg_counters_part(wg_query_t *query)
+{
+    const char *wanted = wg_json_text_of(query->spec.request, "name");
+    WG_MAP_EACH (entry, &query->mesh->loop->counters) {
+        char bare[128];
+        snprintf(bare, sizeof bare, "%.*s", (int)strcspn(entry->key, "{"), entry->key);
+        if (*wanted && fnmatch(wanted, entry->key, 0) != 0 && fnmatch(wanted, bare, 0) != 0)
+            continue;
+        wg_route_t route;
+        json_t *row =
+            wg_facts_row(&query->facts, wg_counter_route(entry->key, &route) ? &route : NULL);
+        if (!row)
+            continue;
+        wg_json_set_text(row, "name", entry->key);
+        wg_json_set_count(row, "value", *(uint64_t *)entry->value);
+    }
 }
 
 static void add_watermark(void *context, const wg_route_facts_t *facts)

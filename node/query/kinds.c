@@ -12,6 +12,7 @@ static const wg_query_kind_t kinds[] = {
      .order = "level route node check"},
 
     {"stats", WG_MAY_DEBUG, wg_stats_part, .order = "route node"},
+    {"counters", WG_MAY_DEBUG, wg_counters_part, .order = "name node"},
     {"watermarks", WG_MAY_DEBUG, wg_watermarks_part, WG_FACTS_WATERMARKS,
      .order = "route input partition node"},
     {"buffers", WG_MAY_DEBUG, wg_buffers_part, WG_FACTS_BUFFERS, .order = "route node kind name"},

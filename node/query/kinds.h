@@ -13,8 +13,8 @@ const wg_error_t *wg_link_trouble(wg_mesh_t *mesh, const wg_route_facts_t *facts
                                   const char **owner);
 
 /* flow.c: how it is moving. */
-wg_phase_t wg_stats_part, wg_watermarks_part, wg_buffers_part, wg_credits_part, wg_subscribers_part,
-    wg_writers_part, wg_audit_part, wg_shadow_finish;
+wg_phase_t wg_stats_part, wg_counters_part, wg_watermarks_part, wg_buffers_part, wg_credits_part,
+    wg_subscribers_part, wg_writers_part, wg_audit_part, wg_shadow_finish;
 
 /* Of a reader or writer on a link. */
 bool wg_party_lacks_credit(const wg_party_facts_t *party);

@@ -39,6 +39,14 @@ bool wg_pattern_matches(const char *pattern, const wg_route_t *route)
     return wg_route_matches(route, pattern);
 }
 
+bool wg_counter_route(const char *counter, wg_route_t *route)
+{
+    const char *label = strstr(counter, "route=\"");
+    wg_route_text_t text;
+    return label && sscanf(label, "route=\"%191[^\"]", text.text) == 1 &&
+           wg_route_parse(text.text, route, NULL) == WG_OK;
+}
+
 json_t *wg_facts_row(wg_facts_t *facts, const wg_route_t *route)
 {
     if (route ? !wg_pattern_matches(facts->pattern, route) : *facts->pattern != 0)

@@ -242,6 +242,14 @@ static void write_sentence(walk_t *walk)
             wg_json_set_format(walk->best, "text", "%s is quiet, and no node knows why.", route);
         return;
     }
+    /* Without a fault, a slow route cannot be told from a stopped one. */
+    if (walk->best_rank == QUIET) {
+        wg_json_set_format(walk->best, "text", "%s has had no record %s %s: %s.", route,
+                           idle == WG_NEVER ? "since its node" : "for",
+                           idle == WG_NEVER ? "started" : wg_duration_text(idle).text,
+                           wg_json_text_of(walk->best, "text"));
+        return;
+    }
     /* The owner may have records that do not get through. */
     bool held =
         is(walk->best, "blocked_consumer") || is(walk->best, "full_disk") ||

@@ -128,4 +128,4 @@ routes:
     for path in (f"latest?route={NOTES}", f"stream?route={NOTES}", f"why?route={NOTES}",
                  f"trace?route={NOTES}", f"replay?route={RAW}", f"payload?route={RAW}", "validate"):
         assert status(port, f"/api/v1/{path}", **bearer) == 403, path
-    assert any(row["what"] == "denied" and row["who"] == "console" for row in ask(a, "audit", NOTES))
+    assert ("denied", "console") in {(row["what"], row["who"]) for row in ask(a, "audit", NOTES)}

@@ -76,6 +76,7 @@ def test_how_it_moves(nodes):
     writer.wait()
     reader.kill()
 
+    assert one(ask(c, "counters", "store_commits*"), node="a")["value"] > 0
     taints = ask(c, "taints", THIN)
     one(taints, scope="introduced", origin="sample", taints=["DELIVERY_SAMPLED"])
     assert sum(row["records"] for row in taints
@@ -168,21 +169,23 @@ def test_requests_and_responses_are_records_of_query_routes(mesh):
 
 def test_a_frozen_node_is_named_and_the_others_answer(mesh):
     a, b, c = fill(mesh)
-    b.freeze()
     queries = ["catalog", "describe", "topology", "latest", "watermarks", "buffers", "credits",
                "subscribers", "writers", "taints", "audit", "gaps", "explain", "validate"]
-
-    def answered(process, query):
-        return process.wait(3).err.count("did not reply") == 1 and (
-            query in ("gaps", "explain") or any(row["node"] == "a" for row in process.rows)
-            or query == "validate")
+    a.spawn("sub", RAW)
+    until(lambda: any(row["kind"] == "client" for row in ask(c, "subscribers", RAW)))
+    b.freeze()
 
     def start(query):
         return c.spawn(query, "read.*", "--json", "--timeout", "2s")
 
-    for query, process in [(query, start(query)) for query in queries]:
+    def names_only_b(process):
         assert "node b did not reply" in process.wait(3).err
-        assert answered(process, query) or until(lambda: answered(start(query), query), query)
+        return process.err.count("did not reply") == 1 and process
+
+    for query, first in [(query, start(query)) for query in queries]:
+        answer = names_only_b(first) or until(lambda: names_only_b(start(query)), query)
+        if query not in ("gaps", "explain", "validate"):  # Node a has nothing to say to those.
+            assert "a" in {row["node"] for row in answer.rows}, query
     assert MEAN in c.run("catalog", "--timeout", "1s", status=3).out
 
     def unreached():

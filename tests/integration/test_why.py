@@ -39,9 +39,10 @@ def test_no_publisher_and_then_no_fault(mesh):
     mesh.deploy(CHAIN)
     a, b = mesh.up("a", "b")
     assert blames(b, SMOOTH, "no_publisher")["text"] == (
-        f"{SMOOTH} has stopped because nothing is publishing to {RAW}.")
+        f"{SMOOTH} has had no record since its node started: nothing is publishing to {RAW}.")
     writer = a.spawn("pub", RAW, "--format", "jsonl")
-    until(lambda: writer.send(samples(0, 1)) or "is flowing" in b.run("why", SMOOTH, status=None).out)
+    until(lambda: writer.send(samples(0, 1))
+          or f"{SMOOTH} is flowing:" in b.run("why", SMOOTH, status=None).out)
 
 
 def test_a_dead_node(mesh):
@@ -94,7 +95,7 @@ def test_a_blocked_consumer(mesh):
     writer = a.spawn("pub", RAW)
     until(lambda: writer.send("ready\n") or reader.lines, "the first record")
     reader.signal(signal.SIGSTOP)
-    a.spawn("pub", RAW, input=numbered(0, 60000, 1000))
+    a.spawn("pub", RAW, input=numbered(0, 30000, 1000))
     until(lambda: "subscriber plotter on a" in blames(b, RAW, "blocked_consumer")["text"])
     assert any(row["blocked"] for row in ask(b, "credits", SMOOTH))
 

@@ -9,7 +9,7 @@ async function get(name, parameters, signal) {
   const response = await fetch(`api/v1/${name}?${new URLSearchParams(parameters)}`, {
     signal,
     headers: token ? { Authorization: `Bearer ${token}` } : {},
-  });
+  }).catch(() => Promise.reject(new Error("The node does not answer.")));
   if (response.status === 401) throw new Unauthorized();
   if (!response.ok) throw new Error((await response.json()).error);
   return response;

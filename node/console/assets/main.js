@@ -42,26 +42,28 @@ function askForToken() {
     html("form", { onsubmit }, input, html("button", {}, "Open")));
 }
 
+async function attempt(work, signal) {
+  try {
+    await work();
+    report(work, "");
+  } catch (error) {
+    if (signal.aborted) return;
+    if (error instanceof Unauthorized) askForToken();
+    else report(work, error.message);
+  }
+}
+
 function pageFor(signal) {
   const page = {
     signal,
     add: (...parts) => main.append(...parts),
     query: (name, parameters = {}) => query(name, parameters, signal),
     // For what the page can do without, as when the viewer may read but not debug.
-    optional: (name, parameters) => page.query(name, parameters).catch(() => []),
-    async once(work) {
-      try {
-        await work();
-        report(work, "");
-      } catch (error) {
-        if (signal.aborted) return;
-        if (error instanceof Unauthorized) askForToken();
-        else report(work, error instanceof TypeError ? "The node does not answer." : error.message);
-      }
-    },
+    optional: (name, parameters) =>
+      page.query(name, parameters).catch(({ message }) => Object.assign([], { failure: message })),
     async every(ms, work) {
       while (!signal.aborted) {
-        if (!document.hidden) await page.once(work);
+        if (!document.hidden) await attempt(work, signal);
         await new Promise((resolve) => setTimeout(resolve, ms));
       }
     },

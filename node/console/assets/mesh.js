@@ -93,6 +93,6 @@ export function meshPage(page) {
       Lag: (row) => [count(row.lag), " ", row.blocked && badge("blocked", "warn")],
       Gaps: (row) => row.gaps,
       Stored: (row) => size(row.stored_bytes),
-    }, "No route to show."));
+    }, stats.failure ?? "No route to show."));
   });
 }

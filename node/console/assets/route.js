@@ -9,6 +9,7 @@ import { plot } from "./plot.js";
 
 const KEPT = 300;
 const LISTED = 50;
+const FAULTLESS = ["idle", "filtered", "no_publisher"];
 // Past so many records a second the page samples, rather than pull the whole stream to the node.
 const STREAMED_RATE = 200;
 
@@ -106,19 +107,19 @@ export function routePage(page, route) {
       page.optional("why", { route }),
     ]);
     show(about, faint([`On ${listing.node}`, listing.schema, listing.description].filter(Boolean).join(" · ")));
-    show(verdict, why && why.cause !== "none" && html("p", { class: "warn" }, why.text));
+    show(verdict, why && why.cause !== "none" && html("p", { class: FAULTLESS.includes(why.cause) ? "faint" : "warn" }, why.text));
     show(descriptor, descriptorOf(settings));
     show(gaps, table(lost.toReversed(), {
       "Time (UTC)": (row) => clock(row.time),
       Offset: (row) => row.offset,
       Missing: (row) => row.missing || "unknown",
       Cause: (row) => wrap(row.explanation),
-    }, "None in the last 10,000 records."));
+    }, lost.failure ?? "None in the last 10,000 records."));
     show(marks, table(tainted.filter((row) => row.taints.length), {
       Scope: (row) => row.scope,
       Taints: (row) => taints(row.taints),
       Origin: (row) => row.origin,
       Note: (row) => row.note,
-    }, "None."));
+    }, tainted.failure ?? "None."));
   });
 }

@@ -46,8 +46,11 @@ export function tracePage(page, subject) {
   const [hopsCard, list] = card("Hops");
   page.add(graphCard, hopsCard);
   const isRoute = /^(read|write|state|query|debug)(\.[\w-]+){4,6}$/.test(subject);
-  page.once(async () => {
+  let whole = false;
+  page.every(2000, async () => {
+    if (whole) return;
     const hops = await page.query("trace", isRoute ? { route: subject } : { id: subject });
+    whole = hops.length > 0 && hops.every(({ state }) => state !== "unreachable");
     show(picture, hops.length ? draw(hops, picture.clientWidth) : faint("No hop was found."));
     show(list, table(hops, {
       Direction: (hop) => badge(hop.direction),
