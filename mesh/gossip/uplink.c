@@ -103,7 +103,9 @@ void wg_uplink_tick(wg_membership_t *m)
         review_leases(m);
     } else if (m->present > 1 &&
                m->loop->now_ns - m->uplink.answered_ns > POLL_TIMEOUT_NS + LEASE_NS) {
+        /* The call under way asks only for changes, which would not undo this. */
         m->uplink.serial = 0;
+        wg_uplink_hurry(m);
         for (size_t i = 0; i < m->all.count; i++) {
             if (m->all.items[i] != m->self && wg_member_present(&m->all.items[i]->member))
                 wg_roster_presume_dead(m, m->all.items[i]);

@@ -39,7 +39,7 @@ def test_raft_commits_and_stays_safe_under_mixed_faults():
 
 
 @pytest.mark.parametrize("name, count", [
-    ("three-nodes", 10), ("weather", 100), ("primitives", 30), ("death", 200), ("gossip-100", 1),
+    ("three-nodes", 10), ("weather", 100), ("primitives", 30), ("gossip-100", 1),
     ("raft-stale-leader", 10)])
 def test_scenario(name, count):
     simulate(SCENARIOS / f"{name}.yaml", "--seeds", seeds(count))
@@ -48,6 +48,11 @@ def test_scenario(name, count):
 @pytest.mark.parametrize("path", sorted(SCENARIOS.glob("field/*.yaml")), ids=lambda path: path.stem)
 def test_fault_from_the_field(path):
     simulate(path, "--seeds", seeds(3))
+
+
+def test_ten_nodes_see_a_death_in_half_of_serfs_time():
+    rows = simulate(SCENARIOS / "death.yaml", "--seeds", 100).rows
+    assert sorted(row["death_seen_ms"] for row in rows)[94] <= 2900
 
 
 def test_packet_loss_kills_nobody():
