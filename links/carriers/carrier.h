@@ -25,8 +25,9 @@ typedef struct {
 typedef struct {
     /* Takes all of it or, for want of room, none. */
     bool (*send)(wg_carrier_t *carrier, wg_bytes_t bytes);
-    /* Optional: drops what has not left this host yet, even at the price of the connection. */
-    void (*recall)(wg_carrier_t *carrier);
+    /* Optional: what was sent last must not be delivered after this time. If it is still on this
+     * host then, it is dropped, even at the price of the connection. */
+    void (*limit)(wg_carrier_t *carrier, int64_t deadline_ns);
     void (*destroy)(wg_carrier_t *carrier);
 } wg_carrier_ops_t;
 
@@ -45,10 +46,10 @@ static inline void wg_carrier_tell(wg_carrier_t *carrier, wg_carrier_event_t eve
     carrier->events->changed(carrier->context, event, reason);
 }
 
-static inline void wg_carrier_recall(wg_carrier_t *carrier)
+static inline void wg_carrier_limit(wg_carrier_t *carrier, int64_t deadline_ns)
 {
-    if (carrier->ops->recall)
-        carrier->ops->recall(carrier);
+    if (carrier->ops->limit && deadline_ns != WG_NEVER)
+        carrier->ops->limit(carrier, deadline_ns);
 }
 
 /* Accepts NULL. */

@@ -97,9 +97,9 @@ static bool send_datagram(wg_carrier_t *carrier, wg_bytes_t bytes)
     return true;
 }
 
-static void recall(wg_carrier_t *carrier)
+static void limit(wg_carrier_t *carrier, int64_t deadline_ns)
 {
-    wg_carrier_recall(((radio_t *)carrier)->inner);
+    wg_carrier_limit(((radio_t *)carrier)->inner, deadline_ns);
 }
 
 static void destroy(wg_carrier_t *carrier)
@@ -115,7 +115,7 @@ static void destroy(wg_carrier_t *carrier)
 wg_carrier_t *wg_radio_carrier(wg_loop_t *loop, wg_carrier_t *inner, const wg_link_spec_t *spec,
                                const char *label)
 {
-    static const wg_carrier_ops_t OPS = {send_datagram, recall, destroy};
+    static const wg_carrier_ops_t OPS = {send_datagram, limit, destroy};
     static const wg_carrier_events_t EVENTS = {on_changed, on_received};
     radio_t *radio = WG_NEW(radio_t);
     *radio = (radio_t){.carrier = {.ops = &OPS, .datagrams = true, .mtu = spec->mtu},

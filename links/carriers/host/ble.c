@@ -280,12 +280,6 @@ static bool send_bytes(wg_carrier_t *carrier, wg_bytes_t bytes)
     return true;
 }
 
-static void recall(wg_carrier_t *carrier)
-{
-    ble_t *ble = (ble_t *)carrier;
-    ble->unsent.size = WG_MIN(ble->unsent.size, ble->spec->mtu);
-}
-
 static void on_process(void *context)
 {
     ble_t *ble = context;
@@ -328,7 +322,7 @@ static void destroy(wg_carrier_t *carrier)
 wg_status_t wg_ble_open(wg_host_opener_t *opener, const wg_opening_t *opening, wg_carrier_t **out,
                         wg_error_t *error)
 {
-    static const wg_carrier_ops_t OPS = {send_bytes, recall, destroy};
+    static const wg_carrier_ops_t OPS = {.send = send_bytes, .destroy = destroy};
     sd_bus *bus;
     int result = sd_bus_open_system(&bus);
     if (result < 0)

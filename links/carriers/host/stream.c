@@ -1,21 +1,44 @@
 #include "links/carriers/host/stream.h"
 
+#include <asm/termbits.h>
 #include <errno.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 enum { SEND_MAX_BYTES = 64 << 10 };
 
-void wg_byte_stream_init(wg_byte_stream_t *stream, wg_poller_t *poller, const wg_carrier_ops_t *ops)
+struct wg_send_limit {
+    uint64_t end; /* In `sent_bytes`. */
+    int64_t deadline_ns;
+};
+
+/* For TCP this includes what the peer has not acknowledged. */
+static size_t unsent_bytes(const wg_byte_stream_t *stream)
 {
-    *stream = (wg_byte_stream_t){.carrier = {.ops = ops, .mtu = SEND_MAX_BYTES},
-                                 .poller = poller,
-                                 .fd = -1,
-                                 .ending = WG_CARRIER_FAILED};
+    int queued = 0;
+    if (stream->opened)
+        ioctl(stream->fd, TIOCOUTQ, &queued);
+    return stream->rest.size + (size_t)queued;
+}
+
+/* A plain close would deliver these bytes whenever the link allows, or wait for that. */
+static void drop_unsent(const wg_byte_stream_t *stream)
+{
+    if (stream->is_socket)
+        setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+                   sizeof(struct linger));
+    else
+        ioctl(stream->fd, TCFLSH, TCOFLUSH);
 }
 
 void wg_byte_stream_detach(wg_byte_stream_t *stream)
 {
+    if (unsent_bytes(stream))
+        drop_unsent(stream);
+    free(stream->limits.items);
+    memset(&stream->limits, 0, sizeof stream->limits);
+    wg_task_cancel(&stream->overdue);
     wg_watch_stop(&stream->watch);
     if (stream->fd >= 0)
         close(stream->fd);
@@ -28,6 +51,48 @@ static void end(wg_byte_stream_t *stream, const char *reason)
 {
     wg_byte_stream_detach(stream);
     wg_carrier_tell(&stream->carrier, stream->ending, reason);
+}
+
+/* Forgets the limits of what has been delivered, and returns the earliest of the others. */
+static int64_t next_deadline(wg_byte_stream_t *stream)
+{
+    uint64_t delivered = stream->sent_bytes - WG_MIN(stream->sent_bytes, unsent_bytes(stream));
+    int64_t earliest_ns = WG_NEVER;
+    size_t kept = 0;
+    for (size_t i = 0; i < stream->limits.count; i++) {
+        if (stream->limits.items[i].end > delivered) {
+            earliest_ns = WG_MIN(earliest_ns, stream->limits.items[i].deadline_ns);
+            stream->limits.items[kept++] = stream->limits.items[i];
+        }
+    }
+    stream->limits.count = kept;
+    return earliest_ns;
+}
+
+static void on_overdue(void *context)
+{
+    wg_byte_stream_t *stream = context;
+    int64_t deadline_ns = next_deadline(stream);
+    if (deadline_ns <= stream->poller->loop.now_ns)
+        end(stream, "a command expired before it was delivered");
+    else
+        wg_task_at(&stream->overdue, deadline_ns);
+}
+
+void wg_byte_stream_limit(wg_carrier_t *carrier, int64_t deadline_ns)
+{
+    wg_byte_stream_t *stream = (wg_byte_stream_t *)carrier;
+    WG_PUSH(stream->limits, (struct wg_send_limit){stream->sent_bytes, deadline_ns});
+    wg_task_at(&stream->overdue, next_deadline(stream));
+}
+
+void wg_byte_stream_init(wg_byte_stream_t *stream, wg_poller_t *poller, const wg_carrier_ops_t *ops)
+{
+    *stream = (wg_byte_stream_t){.carrier = {.ops = ops, .mtu = SEND_MAX_BYTES},
+                                 .poller = poller,
+                                 .fd = -1,
+                                 .ending = WG_CARRIER_FAILED};
+    wg_task_init(&stream->overdue, &poller->loop, on_overdue, stream);
 }
 
 /* An error counts as no room: reading finds out what it was. */
@@ -44,6 +109,7 @@ bool wg_byte_stream_send(wg_carrier_t *carrier, wg_bytes_t bytes)
     if (!stream->opened)
         return false;
     size_t taken = stream->rest.size ? 0 : put(stream, bytes);
+    stream->sent_bytes += taken ? bytes.size : 0;
     if (taken == bytes.size)
         return true;
     if (taken)

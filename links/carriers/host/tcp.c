@@ -1,8 +1,6 @@
 /* A TCP connection that we make, or the newest that was made to us. */
 #include <errno.h>
-#include <linux/sockios.h>
 #include <netinet/tcp.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "links/carriers/host/stream.h"
@@ -14,7 +12,7 @@ typedef struct {
     wg_host_opener_t *opener;
     const wg_link_spec_t *spec;
     wg_watch_t listener;
-    wg_task_t start, recalled;
+    wg_task_t start;
 } tcp_t;
 
 static void set_option(int fd, int level, int name, int value)
@@ -33,33 +31,6 @@ static void attach(tcp_t *tcp, int fd)
     wg_byte_stream_attach(&tcp->stream, fd);
 }
 
-/* Only a reset takes bytes back from the kernel, which would otherwise deliver them whenever the
- * network returns. */
-static bool abort_if_unsent(wg_byte_stream_t *stream)
-{
-    int unsent = 0;
-    if (!stream->opened || ioctl(stream->fd, SIOCOUTQ, &unsent) != 0 ||
-        (!unsent && !stream->rest.size))
-        return false;
-    setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
-    return true;
-}
-
-static void on_recalled(void *context)
-{
-    tcp_t *tcp = context;
-    if (!abort_if_unsent(&tcp->stream))
-        return;
-    wg_byte_stream_detach(&tcp->stream);
-    wg_carrier_tell(&tcp->stream.carrier, tcp->stream.ending,
-                    "a command expired before it was delivered");
-}
-
-static void recall(wg_carrier_t *carrier)
-{
-    wg_task_soon(&((tcp_t *)carrier)->recalled);
-}
-
 static void on_connection(void *context, unsigned events)
 {
     (void)events;
@@ -71,7 +42,6 @@ static void on_connection(void *context, unsigned events)
         return;
     }
     bool replaces = tcp->stream.opened;
-    abort_if_unsent(&tcp->stream);
     wg_byte_stream_detach(&tcp->stream);
     if (replaces)
         wg_carrier_tell(&tcp->stream.carrier, WG_CARRIER_LOST, "a newer connection took its place");
@@ -125,7 +95,6 @@ static void on_start(void *context)
 static void destroy(wg_carrier_t *carrier)
 {
     tcp_t *tcp = (tcp_t *)carrier;
-    abort_if_unsent(&tcp->stream);
     wg_byte_stream_detach(&tcp->stream);
     if (tcp->listener.poller) {
         int fd = tcp->listener.fd;
@@ -133,14 +102,13 @@ static void destroy(wg_carrier_t *carrier)
         close(fd);
     }
     wg_task_cancel(&tcp->start);
-    wg_task_cancel(&tcp->recalled);
     free(tcp);
 }
 
 wg_status_t wg_tcp_open(wg_host_opener_t *opener, const wg_opening_t *opening, wg_carrier_t **out,
                         wg_error_t *error)
 {
-    static const wg_carrier_ops_t OPS = {wg_byte_stream_send, recall, destroy};
+    static const wg_carrier_ops_t OPS = {wg_byte_stream_send, wg_byte_stream_limit, destroy};
     tcp_t *tcp = WG_NEW(tcp_t);
     wg_byte_stream_init(&tcp->stream, opener->poller, &OPS);
     tcp->stream.is_socket = true;
@@ -148,7 +116,6 @@ wg_status_t wg_tcp_open(wg_host_opener_t *opener, const wg_opening_t *opening, w
     tcp->opener = opener;
     tcp->spec = opening->spec;
     wg_task_init(&tcp->start, &opener->poller->loop, on_start, tcp);
-    wg_task_init(&tcp->recalled, &opener->poller->loop, on_recalled, tcp);
     wg_status_t status = begin(tcp, error);
     if (status != WG_OK && status != WG_UNAVAILABLE) {
         destroy(&tcp->stream.carrier);

@@ -43,21 +43,9 @@ static bool send_paced(wg_carrier_t *carrier, wg_bytes_t bytes)
     return true;
 }
 
-static void recall(wg_carrier_t *carrier)
-{
-    wg_byte_stream_t *stream = (wg_byte_stream_t *)carrier;
-    stream->rest.size = 0;
-    if (stream->fd >= 0)
-        ioctl(stream->fd, TCFLSH, TCOFLUSH);
-}
-
 static void destroy(wg_carrier_t *carrier)
 {
     tty_t *tty = (tty_t *)carrier;
-    int unsent = 0;
-    /* Closing would wait, for half a minute if flow control holds the output. */
-    if (tty->stream.fd >= 0 && ioctl(tty->stream.fd, TIOCOUTQ, &unsent) == 0 && unsent)
-        recall(carrier);
     wg_byte_stream_detach(&tty->stream);
     wg_task_cancel(&tty->task);
     free(tty);
@@ -122,7 +110,7 @@ static wg_status_t find_port(const wg_opening_t *opening, int *fd, wg_error_t *e
 wg_status_t wg_tty_open(wg_host_opener_t *opener, const wg_opening_t *opening, wg_carrier_t **out,
                         wg_error_t *error)
 {
-    static const wg_carrier_ops_t OPS = {send_paced, recall, destroy};
+    static const wg_carrier_ops_t OPS = {send_paced, wg_byte_stream_limit, destroy};
     int fd = -1;
     WG_TRY(find_port(opening, &fd, error));
     tty_t *tty = WG_NEW(tty_t);

@@ -1,0 +1,204 @@
+"""Write bindings, against devices on ptys."""
+
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from devices import await_state, follow, shadow
+from emulated import LineDevice
+from harness import until
+
+FAN = "write.logical.engine.fan.speed"
+COUNTER = "write.logical.panel.counter.total"
+FILE = """
+nodes:
+  mast: {}
+  shore: {listen: "127.0.0.1:7640"}
+schemas:
+  Fan: {percent: u32}
+devices:
+  engine: {node: mast, serial: {path: tty, baud: 115200}}
+writes:
+  write.logical.engine.fan.speed:
+    schema: Fan
+    to: {device: engine, send: "FAN,{percent}\\n", reported: "F,{percent}", refused: "NO,{}"}
+    clamp: {percent: [0, 100]}
+    retry: {mode: fixed_backoff, backoff: 50ms}
+    expires: 10m
+  write.logical.panel.counter.total:
+    schema: {by: u32}
+    mode: action
+    to: {device: engine, send: "INC,{@id},{by}\\n", ack: "OK,{@id}"}
+    retry: {mode: fixed_backoff, backoff: 50ms}
+    expires: 10m
+  write.raw.engine.horn.blast:
+    schema: {tune: string}
+    to: {device: engine, send: "HORN,{tune}\\n"}
+    fire_and_forget: true
+"""
+
+
+def obedient(line):
+    return f"F,{line[4:]}\n" if line.startswith("FAN,") else ""
+
+
+@pytest.fixture
+def plug(mesh):
+    """Plugs a device in until the test ends."""
+    mesh.deploy(FILE)
+    with ExitStack() as stack:
+        yield lambda answer=obedient: stack.enter_context(LineDevice(mesh.folder / "tty", answer))
+
+
+def test_a_write_from_another_node_is_confirmed_and_shown(mesh, plug):
+    device = plug()
+    shore, mast = mesh.up("shore", "mast")
+    before = shadow(shore, FAN)
+    assert (before["desired"], before["reported"], before["effective"]) == (None, None, None)
+
+    [ack] = shore.rows("write", FAN, "percent=250", "--wait")
+    assert (ack["status"], ack["version"], ack["detail"]) == ("applied", 1, "'percent' was clamped")
+    after = shadow(shore, FAN)
+    assert after["desired"] == after["reported"] == after["effective"] == {"percent": 100}
+    assert not after["taints"]
+    assert set(device.heard) == {"FAN,100"}
+
+
+def test_coherence_taints_follow_the_device(mesh, plug):
+    mast = mesh.node("mast")
+    with LineDevice(mesh.folder / "tty", lambda line: "F,45\n") as device:
+        mast.run("write", FAN, "percent=50")
+        until(lambda: shadow(mast, FAN)["effective"])
+        assert shadow(mast, FAN)["effective"] == {"percent": 45}
+        assert set(shadow(mast, FAN)["taints"]) == {"COHERENCE_WRITE_PENDING",
+                                                    "COHERENCE_ECHO_UNMATCHED"}
+        device.answer = obedient
+        until(lambda: not shadow(mast, FAN)["taints"])
+    until(lambda: shadow(mast, FAN)["taints"] == ["COHERENCE_STALE_REPORTED"])
+
+
+def test_a_writer_with_an_old_version_is_refused(mesh, plug):
+    device = plug()
+    mast = mesh.node("mast")
+    mast.run("write", FAN, "percent=10", "--if-version", 0, "--wait")
+    late = mast.run("write", FAN, "percent=20", "--if-version", 0, "--wait", status=1)
+    assert "the shadow is at version 1, not 0" in late.err
+    mast.run("write", FAN, "percent=30", "--if-version", 1, "--wait")
+    assert set(device.heard) == {"FAN,10", "FAN,30"}
+
+
+def test_desired_state_survives_a_crash_and_reaches_the_device_when_it_returns(mesh, plug):
+    mast = mesh.node("mast")
+    assert mast.rows("write", FAN, "percent=70")[0]["status"] == "accepted"
+    mast.kill()
+    mast.start()
+    assert shadow(mast, FAN)["desired"] == {"percent": 70}
+    with LineDevice(mesh.folder / "tty", obedient):
+        until(lambda: shadow(mast, FAN)["effective"] == {"percent": 70})
+    device = plug()  # It has forgotten, and is told again.
+    until(lambda: "FAN,70" in device.heard)
+
+
+def test_a_command_that_expires_while_the_device_is_away_is_never_sent(mesh, plug):
+    mast = mesh.node("mast")
+    late = mast.run("write", FAN, "percent=99", "--expires", "200ms", "--wait", status=1)
+    assert "expired, and was not applied" in late.err
+    assert shadow(mast, FAN)["desired"] is None
+    device = plug()
+    await_state(mast, "engine", "connected")
+    mast.run("write", FAN, "percent=1", "--wait")
+    assert set(device.heard) == {"FAN,1"}
+
+
+def test_a_backlog_that_crosses_an_outage_drives_nothing(mesh, plug):
+    """The plan is retained on one node, and becomes commands on the other when that returns."""
+    plan = "read.raw.office.fan.plan"
+    mesh.deploy(FILE.replace("expires: 10m", "expires: 1s", 1) + f"""
+routes:
+  {plan}: {{node: shore, schema: Fan, retain: true}}
+  {FAN}: {{from: {plan}}}
+""")
+    device = plug()
+    shore, mast = mesh.up("shore", "mast")
+    acks = follow(mast, FAN + ".ack")
+    until(lambda: shore.run("pub", plan, "--format", "jsonl", input='{"percent": 1}') and
+          device.heard, "a command to cross")
+    mast.freeze()
+    shore.run("pub", plan, "--format", "jsonl", input='{"percent": 99}')
+    expiry = time.monotonic() + 1
+    until(lambda: time.monotonic() > expiry)
+    mast.thaw()
+    until(lambda: any(row["detail"] == "it arrived too late" for row in acks.rows))
+    mast.run("write", "write.raw.engine.horn.blast", "tune=end", "--wait")
+    until(lambda: "HORN,end" in device.heard)
+    assert set(device.heard) == {"FAN,1", "HORN,end"}
+
+
+def test_a_retried_increment_is_applied_once(mesh, plug):
+    applied, answering = {}, []
+
+    def counter(line):
+        _, name, by = line.split(",")
+        applied.setdefault(name, int(by))
+        return f"OK,{name}\n" if answering else ""
+
+    device = plug(counter)
+    mast = mesh.node("mast")
+    mast.run("write", COUNTER, "by=5", "--key", "job-1")
+    until(lambda: len(device.heard) >= 3)  # Its acks are lost, so it is sent again.
+    mast.kill()
+    mast.start()
+    answering.append(True)
+    for _ in range(2):
+        assert mast.rows("write", COUNTER, "by=5", "--key", "job-1", "--wait")[0]["version"] == 1
+    mast.run("write", COUNTER, "by=2", "--wait")
+    assert list(applied.values()) == [5, 2]
+
+
+def test_an_action_without_an_id_is_not_repeated_after_a_crash(mesh, plug):
+    mesh.deploy(FILE.replace("{@id},", "").replace(',{@id}"}\n    retry: {mode: fixed_backoff, backoff: 50ms}', '"}'))
+    device = plug(lambda line: "OK\n" if line == "INC,2" else "")
+    mast = mesh.node("mast")
+    mast.run("write", COUNTER, "by=5", "--key", "first")
+    until(lambda: device.heard)
+    mast.kill()
+    mast.start()
+    assert mast.rows("write", COUNTER, "by=5", "--key", "first", "--wait", status=1)[0]["status"] == "unconfirmed"
+    mast.run("write", COUNTER, "by=2", "--wait")
+    assert device.heard == ["INC,5", "INC,2"]
+
+
+def test_retained_requests_drive_nothing_at_a_restart_or_a_replay(mesh, plug):
+    mesh.deploy(FILE + f"routes:\n  {COUNTER}: {{retain: true}}\n")
+    device = plug(lambda line: f"OK,{line.split(',')[1]}\n")
+    mast = mesh.node("mast")
+    mast.run("write", COUNTER, "by=5", "--wait")
+    mast.stop()
+    mast.start()
+    assert mast.run("replay", COUNTER, "--format", "jsonl").rows == [{"by": 5}]
+    mast.run("write", COUNTER, "by=2", "--wait")
+    assert [line[-1] for line in dict.fromkeys(device.heard)] == ["5", "2"]
+
+
+def test_fire_and_forget_is_tainted_and_text_cannot_add_a_command(mesh, plug):
+    device = plug()
+    mast = mesh.node("mast")
+    horn = "write.raw.engine.horn.blast"
+    assert "separator" in mast.run("write", horn, "tune=a\nFAN,100", status=1).err
+    assert mast.rows("write", horn, "tune=long", "--wait")[0]["status"] == "sent"
+    assert shadow(mast, horn)["taints"] == ["COHERENCE_ECHO_UNMATCHED"]
+    assert until(lambda: device.heard) == ["HORN,long"]
+
+
+def test_refusals_name_their_cause(mesh, plug):
+    plug(lambda line: "NO,overheated\n")
+    mast = mesh.node("mast")
+    assert "rejected: NO,overheated" in mast.run("write", FAN, "percent=5", "--wait", status=1).err
+    assert "did you mean 'percent'" in mast.run("write", FAN, "precent=5", status=2).err
+    assert "outside the range" in mast.run("write", FAN, "percent=-5", status=2).err
+    assert "cannot be written to" in mast.run("write", FAN + ".effective", "percent=5", status=2).err
+    assert "no node has" in mast.run("write", "write.raw.no.such.route", "x=1", status=1).err
+    assert "no node has" in mast.run("shadow", "write.raw.no.such.route", status=1).err
+    assert "read-only" in mast.run("pub", FAN + ".reported", "--format", "jsonl",
+                                   input='{"percent": 5}', status=1).err
