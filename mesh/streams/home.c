@@ -129,7 +129,8 @@ void wg_home_create(wg_route_state_t *route, wg_role_t role)
     }
     wg_tail_init(&home->tail, end, &home->resume);
 
-    bool vouches = end.epoch && !wg_log_in_doubt(home->log);
+    bool vouches = end.epoch && !wg_log_in_doubt(home->log) &&
+                   !(route->descriptor->retention.copy_count && wg_import_was_cut_short(home));
     if (role == WG_ROLE_COPY || (!vouches && home->log && route->descriptor->retention.copy_count))
         home->import = wg_import_create(home);
     else if (!vouches)

@@ -24,6 +24,33 @@ struct wg_import {
 
 static void step(void *context);
 
+/* Stored while an owner restores. Without it, one that restarted halfway would carry on the
+ * half-restored epoch, and give offsets that its copies hold to other records. */
+static wg_bytes_t restoring_key(const wg_home_t *home, wg_buffer_t *key)
+{
+    wg_buffer_printf(key, "restoring/%s", home->route->text);
+    return wg_buffer_bytes(key);
+}
+
+static void set_restoring(const wg_home_t *home, bool restoring)
+{
+    wg_buffer_t key = {0};
+    if (restoring)
+        wg_store_put(home->route->mesh->store, restoring_key(home, &key), wg_text("1"));
+    else
+        wg_store_delete(home->route->mesh->store, restoring_key(home, &key));
+    wg_buffer_free(&key);
+}
+
+bool wg_import_was_cut_short(const wg_home_t *home)
+{
+    wg_buffer_t key = {0}, value = {0};
+    wg_status_t status = wg_store_get(home->route->mesh->store, restoring_key(home, &key), &value);
+    wg_buffer_free(&key);
+    wg_buffer_free(&value);
+    return status != WG_NOT_FOUND;
+}
+
 static void subscribe(struct wg_import *import, const char *node)
 {
     wg_home_t *home = import->home;
@@ -151,6 +178,7 @@ static void restore(struct wg_import *import)
                (unsigned long long)home->route->records, wg_route_short(&home->route->name).text);
     wg_import_destroy(import);
     home->import = NULL;
+    set_restoring(home, false);
     wg_home_begin_anew(home);
 }
 
@@ -186,6 +214,8 @@ struct wg_import *wg_import_create(wg_home_t *home)
     struct wg_import *import = WG_NEW(struct wg_import);
     wg_loop_t *loop = home->route->mesh->loop;
     *import = (struct wg_import){.home = home, .progress_ns = loop->now_ns};
+    if (home->role != WG_ROLE_COPY)
+        set_restoring(home, true);
     wg_task_init(&import->step, loop, step, import);
     wg_task_init(&import->store_room, loop, step, import);
     wg_task_soon(&import->step);

@@ -13,3 +13,5 @@ void wg_import_update(struct wg_import *import);
 bool wg_import_is_current(const struct wg_import *import);
 /* Accepts NULL. */
 void wg_import_destroy(struct wg_import *import);
+/* Whether an owner stopped while it was taking its history back. */
+bool wg_import_was_cut_short(const wg_home_t *home);
