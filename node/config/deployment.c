@@ -69,21 +69,27 @@ static wg_status_t read_file(wg_deployment_t *deployment, wg_error_t *error)
     return wg_check_cycles(deployment, error);
 }
 
-wg_status_t wg_deployment_parse(const char *path, wg_bytes_t text, wg_deployment_t **out,
-                                wg_error_t *error)
+wg_status_t wg_deployment_read(wg_yaml_t *root, wg_deployment_t **out, wg_error_t *error)
 {
     wg_deployment_t *deployment = WG_NEW(wg_deployment_t);
     deployment->references = 1;
+    deployment->yaml = root;
     WG_SET_TEXT(deployment->mesh, WG_DEFAULT_MESH);
     list_services(deployment);
-    wg_status_t status = wg_yaml_parse(path, text, &deployment->yaml, error);
-    if (status == WG_OK)
-        status = read_file(deployment, error);
+    wg_status_t status = read_file(deployment, error);
     if (status == WG_OK)
         *out = deployment;
     else
         wg_deployment_release(deployment);
     return status;
+}
+
+wg_status_t wg_deployment_parse(const char *path, wg_bytes_t text, wg_deployment_t **out,
+                                wg_error_t *error)
+{
+    wg_yaml_t *root;
+    WG_TRY(wg_yaml_parse(path, text, &root, error));
+    return wg_deployment_read(root, out, error);
 }
 
 wg_deployment_t *wg_deployment_retain(wg_deployment_t *deployment)

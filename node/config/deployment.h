@@ -70,6 +70,9 @@ struct wg_deployment {
  * deployment of a node without a file. Errors read FILE:LINE:COLUMN: cause. */
 WG_NODISCARD wg_status_t wg_deployment_parse(const char *path, wg_bytes_t text,
                                              wg_deployment_t **out, wg_error_t *error);
+/* The same from a tree, which it takes even if it fails. */
+WG_NODISCARD wg_status_t wg_deployment_read(wg_yaml_t *root, wg_deployment_t **out,
+                                            wg_error_t *error);
 wg_deployment_t *wg_deployment_retain(wg_deployment_t *deployment);
 /* Accepts NULL. */
 void wg_deployment_release(wg_deployment_t *deployment);

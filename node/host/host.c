@@ -42,17 +42,21 @@ static void review_beacon(wg_host_t *host)
     }
 }
 
+static wg_status_t swap_in(wg_node_t *node, const char *file, wg_error_t *error)
+{
+    wg_deployment_t *deployment = NULL;
+    WG_TRY(wg_deployment_load(file, &deployment, error));
+    wg_status_t status = wg_node_reload(node, deployment, error);
+    wg_deployment_release(deployment);
+    return status;
+}
+
 wg_status_t wg_host_reload(wg_host_t *host, const char *file, wg_error_t *error)
 {
     file = file ? file : host->file;
     if (!file)
         return wg_fail(error, WG_INVALID, "the node was started without a file; name one");
-    wg_deployment_t *deployment = NULL;
-    wg_status_t status = wg_deployment_load(file, &deployment, error);
-    if (status == WG_OK) {
-        status = wg_node_reload(host->node, deployment, error);
-        wg_deployment_release(deployment);
-    }
+    wg_status_t status = (host->swap_in ? host->swap_in : swap_in)(host->node, file, error);
     if (status != WG_OK) {
         wg_log(&host->poller.loop, WG_LOG_WARNING, "not reloaded: %s", error->message);
         return status;

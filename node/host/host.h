@@ -21,6 +21,8 @@ struct wg_host {
     wg_limiter_t connections, handshakes;
     wg_logger_t logger;
     wg_supervisor_t supervisor;
+    /* Set by a service that adds to the file: reads it and swaps it in, in the host's place. */
+    wg_status_t (*swap_in)(wg_node_t *node, const char *file, wg_error_t *error);
     wg_watch_t signals;
     wg_node_t *node; /* NULL while services are first starting. */
 };
