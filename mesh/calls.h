@@ -35,6 +35,9 @@ wg_channel_t *wg_mesh_channel(wg_mesh_t *mesh, const char *node, wg_lane_t lane)
  * `dial` returns a new pipe, or NULL while there is no way. A NULL `dial` undoes this. */
 void wg_mesh_set_dialler(wg_mesh_t *mesh, const char *node, wg_pipe_t *(*dial)(void *context),
                          void *context);
+/* The same for whatever is dialled at an address, as by gossip. */
+void wg_mesh_divert(wg_mesh_t *mesh, const char *address, wg_pipe_t *(*dial)(void *context),
+                    void *context);
 /* Limits what this node sends to that one, on all lanes together. 0 for no limit. */
 void wg_mesh_set_budget(wg_mesh_t *mesh, const char *node, uint64_t bytes_per_second);
 /* The control channel to whichever node listens at an address. */

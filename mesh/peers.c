@@ -29,7 +29,11 @@ static wg_pipe_t *secured(wg_mesh_t *mesh, wg_pipe_t *pipe, const char *node)
 
 wg_pipe_t *wg_peers_dial(wg_mesh_t *mesh, const char *address, const char *node)
 {
-    return secured(mesh, mesh->net->dial(mesh->net, address), node);
+    const peer_t *peer = wg_map_get(&mesh->peers->by_address, wg_text(address));
+    return secured(mesh,
+                   peer && peer->dial ? peer->dial(peer->dial_context)
+                                      : mesh->net->dial(mesh->net, address),
+                   node);
 }
 
 static wg_pipe_t *dial(void *context)
@@ -97,7 +101,7 @@ wg_channel_t *wg_mesh_channel(wg_mesh_t *mesh, const char *node, wg_lane_t lane)
     return channel_of(find_peer(mesh->peers, node), lane);
 }
 
-wg_channel_t *wg_mesh_channel_at(wg_mesh_t *mesh, const char *address)
+static peer_t *find_address(wg_mesh_t *mesh, const char *address)
 {
     peer_t *peer = wg_map_get(&mesh->peers->by_address, wg_text(address));
     if (!peer) {
@@ -106,7 +110,20 @@ wg_channel_t *wg_mesh_channel_at(wg_mesh_t *mesh, const char *address)
         WG_SET_TEXT(peer->address, address);
         wg_map_put(&mesh->peers->by_address, wg_text(address), peer);
     }
-    return channel_of(peer, WG_LANE_CONTROL);
+    return peer;
+}
+
+wg_channel_t *wg_mesh_channel_at(wg_mesh_t *mesh, const char *address)
+{
+    return channel_of(find_address(mesh, address), WG_LANE_CONTROL);
+}
+
+void wg_mesh_divert(wg_mesh_t *mesh, const char *address, wg_pipe_t *(*dialler)(void *context),
+                    void *context)
+{
+    peer_t *peer = find_address(mesh, address);
+    peer->dial = dialler;
+    peer->dial_context = context;
 }
 
 void wg_mesh_set_dialler(wg_mesh_t *mesh, const char *node, wg_pipe_t *(*dialler)(void *context),

@@ -138,6 +138,8 @@ static wg_pipe_t *dial_relay(wg_mesh_t *mesh, const char *via, const char *node,
     if (!member || !member->address[0])
         return NULL;
     wg_pipe_t *pipe = wg_peers_dial(mesh, member->address, via);
+    if (!pipe)
+        return NULL;
     Wiregraph__V1__Tunnel tunnel = WIREGRAPH__V1__TUNNEL__INIT;
     tunnel.node = (char *)node;
     tunnel.ticket = ticket;
