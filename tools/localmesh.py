@@ -173,6 +173,11 @@ class Node:
                           for row in self.rows("catalog", status=None)),
               f"{self.name} to hear of {route}")
 
+    def counter(self, name: str) -> int:
+        """The sum of this node's counters of that name, whatever their labels."""
+        return sum(row["value"] for row in self.rows("counters", status=None)
+                   if row["node"] == self.name and row["name"].partition("{")[0] == name)
+
     def memory(self) -> int:
         """Its resident bytes, without the mapped store."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()

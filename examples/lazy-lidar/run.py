@@ -29,10 +29,8 @@ def main() -> None:
             raise SystemExit("the opened payloads differ from those published")
 
         say("Only their payloads were fetched")
-        stats = {row["name"]: row["value"] for row in planner.rows("counters")
-                 if row["node"] == "planner"}
         print(f"published {len(clouds) * CLOUD_BYTES} bytes, "
-              f"opened {stats['payload_bytes_opened_total']}")
+              f"opened {planner.counter('payload_bytes_opened_total')}")
 
 
 if __name__ == "__main__":

@@ -43,11 +43,13 @@ static void changed(void *context)
     wg_client_t *client = context;
     bool connected = wg_channel_peer(client->channel) != NULL;
     const wg_error_t *trouble = wg_channel_trouble(client->channel);
-    if (connected && !client->connected && client->reached)
+    bool quiet = !client->arguments->command; /* Inside another program. */
+    if (connected && !client->connected && client->reached && !quiet)
         wg_warn("the node is back");
     if (!connected && client->connected) {
         client->lost_ns = client->poller.loop.now_ns;
-        wg_warn("lost the node: %s", trouble ? trouble->message : "the session ended");
+        if (!quiet)
+            wg_warn("lost the node: %s", trouble ? trouble->message : "the session ended");
     }
     client->connected = connected;
     client->reached |= connected;

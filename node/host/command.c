@@ -42,6 +42,23 @@ static const wg_option_t *option_of(const wg_command_t *command, size_t index)
     return NULL;
 }
 
+void wg_arguments_set(wg_arguments_t *arguments, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    wg_option_t *option = wg_arena_alloc(&arguments->arena, sizeof *option);
+    option->name = wg_arena_copy(&arguments->arena, name, strlen(name));
+    WG_PUSH(arguments->given,
+            (struct wg_given){option, wg_arena_copy(&arguments->arena, value, strlen(value))});
+}
+
+void wg_arguments_clear(wg_arguments_t *arguments)
+{
+    free(arguments->operands.items);
+    free(arguments->given.items);
+    wg_arena_clear(&arguments->arena);
+}
+
 const char *wg_operand(const wg_arguments_t *arguments, size_t index)
 {
     return index < arguments->operands.count ? arguments->operands.items[index] : NULL;

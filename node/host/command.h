@@ -41,10 +41,16 @@ struct wg_arguments {
     WG_VECTOR(struct wg_given) given;
     /* The local node's directory: --data, else $WIREGRAPH_DATA, else the default. */
     const char *data;
+    wg_arena_t arena; /* Of wg_arguments_set. */
 };
 
 /* Runs the command that the line names, and returns the exit status. */
 int wg_command_main(int argc, char **argv);
+
+/* For a program that has no command line: gives an option, unless `value` is NULL. Both texts are
+ * copied. Release the arguments with wg_arguments_clear. */
+void wg_arguments_set(wg_arguments_t *arguments, const char *name, const char *value);
+void wg_arguments_clear(wg_arguments_t *arguments);
 
 /* NULL past the last. */
 const char *wg_operand(const wg_arguments_t *arguments, size_t index);

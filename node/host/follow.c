@@ -1,8 +1,11 @@
 #include "node/host/follow.h"
 
 #include <inttypes.h>
+#include <strings.h>
+#include <unistd.h>
 
 #include "node/format/export.h"
+#include "node/format/mcap.h"
 #include "node/format/moment.h"
 #include "node/host/output.h"
 #include "node/host/progress.h"
@@ -15,7 +18,8 @@ typedef struct {
     wg_client_t client;
     wg_read_spec_t spec;
     wg_exporter_t exporter;
-    int format; /* -1 leaves it to the route. */
+    int format;      /* -1 leaves it to the route. */
+    wg_mcap_t *mcap; /* Set for that format. */
     uint64_t limit;
     int64_t timeout_ns, until_utc_ns;
 
@@ -68,7 +72,13 @@ static wg_status_t read_options(follow_t *follow, wg_error_t *error)
     const wg_arguments_t *arguments = follow->client.arguments;
     const char *name = wg_option(arguments, "name");
     WG_TRY(wg_route_parse(wg_operand(arguments, 0), &follow->spec.route, error));
-    WG_TRY(wg_option_choice(arguments, "format", wg_format_names, &follow->format, error));
+    const char *format = wg_option(arguments, "format");
+    if (follow->spec.bounded && format && strcasecmp(format, "mcap") == 0)
+        follow->mcap = wg_mcap_create();
+    else
+        WG_TRY(wg_option_choice(arguments, "format", wg_format_names, &follow->format, error));
+    if (follow->mcap && isatty(STDOUT_FILENO))
+        return wg_fail(error, WG_INVALID, "MCAP is binary; send it to a file, with > FILE.mcap");
     WG_TRY(wg_option_number(arguments, "count", &follow->limit, error));
     WG_TRY(wg_option_duration(arguments, "timeout", &follow->timeout_ns, error));
     WG_TRY(read_moment(follow, "until", &follow->until_utc_ns, error));
@@ -78,7 +88,7 @@ static wg_status_t read_options(follow_t *follow, wg_error_t *error)
     follow->spec.live_first = wg_flag(arguments, "live-first");
     follow->spec.lossy = wg_flag(arguments, "lossy");
     follow->exporter.envelope = wg_flag(arguments, "envelope");
-    if (follow->exporter.envelope && follow->format == WG_FORMAT_LINES)
+    if (follow->exporter.envelope && (follow->format == WG_FORMAT_LINES || follow->mcap))
         return wg_fail(error, WG_INVALID, "--envelope needs --format jsonl or csv");
     return read_start(follow, error);
 }
@@ -109,8 +119,10 @@ static wg_status_t print_batch(follow_t *follow, const wg_batch_t *batch, wg_err
         exporter->format = (wg_format_t)follow->format;
     else if (descriptor->schema.type || exporter->envelope)
         exporter->format = WG_FORMAT_JSONL;
-    follow->records += wg_export(exporter, descriptor, batch, follow->limit - follow->records,
-                                 &follow->output.text);
+    uint64_t most = follow->limit - follow->records;
+    follow->records +=
+        follow->mcap ? wg_mcap_add(follow->mcap, descriptor, batch, most, &follow->output.text)
+                     : wg_export(exporter, descriptor, batch, most, &follow->output.text);
     follow->bytes += batch->columns.size;
     follow->done = follow->records == follow->limit;
     return follow->output.text.size < FLUSH_BYTES ? WG_OK : wg_output_flush(&follow->output, error);
@@ -195,6 +207,12 @@ static wg_status_t subscribe(follow_t *follow, wg_error_t *error)
                       follow->client.poller.loop.now_ns);
     follow->subscription = wg_subscription_open(follow->client.channel, &follow->spec);
     wg_status_t status = print_route(follow, error);
+    /* Even a replay that was cut short leaves a whole file. */
+    if (follow->mcap && (status == WG_OK || follow->records)) {
+        wg_mcap_finish(follow->mcap, &follow->output.text);
+        wg_status_t written = wg_output_flush(&follow->output, status == WG_OK ? error : NULL);
+        status = status == WG_OK ? written : status;
+    }
     wg_progress_clear(&follow->progress);
     wg_subscription_close(follow->subscription);
     wg_output_close(&follow->output);
@@ -214,6 +232,7 @@ wg_status_t wg_follow(const wg_arguments_t *arguments, bool bounded, wg_error_t 
     wg_status_t status = read_options(&follow, error);
     if (status == WG_OK)
         status = subscribe(&follow, error);
+    wg_mcap_destroy(follow.mcap);
     wg_client_close(&follow.client);
     return status;
 }

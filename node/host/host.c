@@ -105,6 +105,14 @@ static void prepare_process(wg_host_t *host)
     wg_memory_tune();
 }
 
+static void on_stop(void *context, unsigned events)
+{
+    (void)events;
+    wg_host_t *host = context;
+    host->poller.stopped = true;
+    wg_watch_stop(&host->signals);
+}
+
 static void on_local_pipe(void *context, wg_pipe_t *pipe)
 {
     wg_mesh_accept(((wg_host_t *)context)->node->mesh, pipe);
@@ -171,7 +179,11 @@ static wg_status_t start(wg_host_t *host, wg_deployment_t *deployment, wg_error_
     wg_launch_t launch;
     char address[WG_ADDRESS_SIZE];
     WG_TRY(wg_launch_prepare(host, deployment, &launch, error));
-    prepare_process(host);
+    if (host->embedding)
+        wg_watch_start(&host->signals, &host->poller, host->embedding->stop_fd, WG_READABLE,
+                       on_stop, host);
+    else
+        prepare_process(host);
     WG_TRY(wg_lmdb_open(&host->poller, host->data, &host->kv, error));
     WG_TRY(wg_network_open(&host->network, &host->poller, launch.listen, error));
     if (launch.listen)
@@ -197,14 +209,18 @@ static wg_status_t start(wg_host_t *host, wg_deployment_t *deployment, wg_error_
                address);
     else
         wg_log(loop, WG_LOG_INFO, "node %s is running%s, and only dials out", launch.name, manner);
-    wg_supervisor_start(&host->supervisor, loop);
+    if (host->embedding)
+        host->embedding->started(host->embedding->context);
+    else
+        wg_supervisor_start(&host->supervisor, loop);
     return WG_OK;
 }
 
 static void drain(wg_host_t *host)
 {
     wg_loop_t *loop = &host->poller.loop;
-    wg_supervisor_tell("STOPPING=1");
+    if (!host->embedding)
+        wg_supervisor_tell("STOPPING=1");
     wg_node_drain(host->node);
     for (int64_t until_ns = loop->now_ns + DRAIN_NS;
          !wg_node_drained(host->node) && loop->now_ns < until_ns;)
@@ -229,7 +245,8 @@ static void clear(wg_host_t *host)
     wg_lmdb_close(host->kv);
     if (host->signals.poller) {
         wg_watch_stop(&host->signals);
-        close(host->signals.fd);
+        if (!host->embedding)
+            close(host->signals.fd);
     }
     if (host->lock_fd >= 0)
         close(host->lock_fd);
@@ -240,7 +257,14 @@ static void clear(wg_host_t *host)
 
 wg_status_t wg_host_run(const wg_arguments_t *arguments, wg_error_t *error)
 {
-    wg_host_t host = {.arguments = arguments, .data = arguments->data, .lock_fd = -1};
+    return wg_host_run_embedded(arguments, NULL, error);
+}
+
+wg_status_t wg_host_run_embedded(const wg_arguments_t *arguments, const wg_embedding_t *embedding,
+                                 wg_error_t *error)
+{
+    wg_host_t host = {
+        .arguments = arguments, .data = arguments->data, .lock_fd = -1, .embedding = embedding};
     WG_TRY(wg_poller_init(&host.poller, error));
     host.file = wg_operand(arguments, 0) ? wg_strdup(wg_operand(arguments, 0)) : NULL;
 

@@ -6,7 +6,7 @@ static wg_status_t run(const wg_arguments_t *arguments, wg_error_t *error)
 }
 
 static const wg_option_t options[] = {
-    {"format", "FORMAT", "lines, jsonl or csv; by default jsonl if the route has a schema"},
+    {"format", "FORMAT", "lines, jsonl, csv or mcap; by default jsonl if the route has a schema"},
     {"envelope", NULL, "Add each record's metadata"},
     {"from", "WHERE", "start (the default), last, or a record's id"},
     {"since", "WHEN", "Start at a date in UTC, or a while ago such as 1h"},

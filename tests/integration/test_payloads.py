@@ -4,7 +4,6 @@ import random
 import shutil
 
 from harness import example, until
-from test_routes import stat
 
 FRAMES = "read.bulk.t.t.frame"
 CLOUD = random.Random(1).randbytes(3_000_000)
@@ -27,10 +26,10 @@ def test_a_reader_of_headers_moves_no_payload(mesh):
     a.start()
     rows = b.run("replay", FRAMES, "--envelope").rows
     assert [row["n"] for row in rows] == [0, 1, 2]
-    assert stat(b, "link_received_bytes_total") < 100_000
-    assert stat(b, "payloads_opened_total") == 0
+    assert b.counter("link_received_bytes_total") < 100_000
+    assert b.counter("payloads_opened_total") == 0
     assert b.run("payload", rows[1]["envelope"]["id"]).data == CLOUD[1:]
-    assert len(CLOUD) < stat(b, "link_received_bytes_total") < len(CLOUD) + 200_000
+    assert len(CLOUD) < b.counter("link_received_bytes_total") < len(CLOUD) + 200_000
 
 
 def test_a_payload_past_its_lease_is_gone(mesh):

@@ -27,11 +27,6 @@ def samples(*rows):
     return "".join(json.dumps(dict(zip(["t", "v", "who"], row))) + "\n" for row in rows)
 
 
-def stat(node, name):
-    return sum(row["value"] for row in node.rows("counters", status=None)
-               if row["node"] == node.name and row["name"].startswith(name))
-
-
 def test_templates_namespaces_and_aliases(mesh):
     deploy(mesh, """
         namespaces:
@@ -55,7 +50,7 @@ def test_templates_namespaces_and_aliases(mesh):
     assert [row["who"] for row in b.run("replay", "read.raw.old.imu.left").rows] == ["", ""]
     derived = b.run("sub", "read.logical.left.imu.accel", "--from", "start", "--count", 1)
     assert derived.rows[0]["v"] == 5
-    assert stat(a, "middleware_records_total") == 1
+    assert a.counter("middleware_records_total") == 1
 
 
 NOW = time.time()
@@ -115,7 +110,7 @@ def test_a_compressed_route_is_smaller_on_disk_and_on_the_link(mesh):
     a.start()
     assert sum(path.stat().st_blocks for path in a.data.rglob("*")) * 512 < len(lines) / 4
     assert b.run("replay", R).out == lines
-    assert stat(b, "link_received_bytes_total") < len(lines) / 10
+    assert b.counter("link_received_bytes_total") < len(lines) / 10
     first = b.run("sub", R, "--from", "start", "--count", 8, "--envelope").rows
     middle = first[7]["envelope"]["id"]
     assert b.run("sub", R, "--from", middle, "--count", 2).out == numbered(7, 9, 500)
@@ -131,7 +126,7 @@ def test_a_stream_crosses_a_link_once_for_many_subscribers(mesh):
     lines = numbered(0, 2000, 999)
     writer.send(lines)
     until(lambda: all(reader.out == "ready\n" + lines for reader in readers), "the records")
-    assert len(lines) < stat(b, "link_received_bytes_total") < 2 * len(lines)
+    assert len(lines) < b.counter("link_received_bytes_total") < 2 * len(lines)
 
 
 def test_live_records_overtake_the_backlog_on_a_link_with_a_budget(mesh):

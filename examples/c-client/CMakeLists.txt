@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.18)
+project(client C)
+find_package(wiregraph REQUIRED)
+add_executable(client client.c)
+target_link_libraries(client PRIVATE wiregraph::wiregraph)

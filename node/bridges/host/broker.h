@@ -1,0 +1,26 @@
+/* A connection to an MQTT broker, at QoS 1, that dials again whenever it breaks. */
+#pragma once
+
+#include "node/bridges/mqtt_plan.h"
+#include "node/host/host.h"
+
+typedef struct wg_broker wg_broker_t;
+
+typedef struct {
+    /* After a loss, what was not acknowledged is forgotten. */
+    void (*changed)(void *context, bool connected);
+    /* Of the oldest message that was not yet. */
+    wg_callback_t *acknowledged;
+    void (*received)(void *context, const char *topic, wg_bytes_t payload);
+    void *context;
+} wg_broker_events_t;
+
+/* Subscribes to the plan's inbound topics. WG_UNSUPPORTED without libmosquitto. */
+WG_NODISCARD wg_status_t wg_broker_open(wg_node_t *node, const wg_mqtt_plan_t *plan,
+                                        const wg_broker_events_t *events, wg_broker_t **out,
+                                        wg_error_t *error);
+/* While connected. */
+void wg_broker_publish(wg_broker_t *broker, const char *topic, wg_bytes_t payload, bool retain);
+bool wg_broker_matches(const wg_broker_t *broker, const char *filter, const char *topic);
+/* Accepts NULL. */
+void wg_broker_close(wg_broker_t *broker);

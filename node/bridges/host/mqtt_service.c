@@ -1,0 +1,297 @@
+/* Runs the MQTT bridges. Each outbound route is read from the last record that the broker
+ * acknowledged, so the route's own retention is the spool. */
+#include <stdio.h>
+
+#include "core/base/varint.h"
+#include "core/model/columns.h"
+#include "mesh/streams.h"
+#include "node/bridges/host/broker.h"
+#include "node/bridges/outsider.h"
+#include "node/format/fields.h"
+#include "node/format/import.h"
+
+#define SAVE_NS WG_SECONDS(1)
+enum { UNACKNOWLEDGED_MAX = 16 }; /* Within the library's own limit, so that it queues nothing. */
+
+typedef struct bridge bridge_t;
+
+typedef struct {
+    const wg_mqtt_mapping_t *mapping;
+    wg_short_text_t key;
+    wg_reader_t *reader; /* While connected. */
+    wg_batch_t *batch;
+    wg_records_t records;
+    wg_cursor_t acknowledged, saved;
+} outbound_t;
+
+struct bridge {
+    wg_link_t link;
+    wg_node_t *node;
+    const wg_mqtt_plan_t *plan;
+    wg_broker_t *broker;
+    bool connected;
+    outbound_t *out;
+    wg_writer_t **in;
+    struct {
+        outbound_t *out;
+        wg_cursor_t next;
+    } sent[UNACKNOWLEDGED_MAX];
+    uint64_t sent_count, acknowledged_count;
+    size_t turn;
+    wg_task_t send, save;
+    wg_buffer_t text;
+};
+
+static void save(void *context)
+{
+    bridge_t *self = context;
+    for (size_t i = 0; i < self->plan->out_count; i++) {
+        outbound_t *out = &self->out[i];
+        uint8_t value[16];
+        wg_le_store(value, out->acknowledged.epoch, 8);
+        wg_le_store(value + 8, out->acknowledged.offset, 8);
+        if (!wg_cursor_equal(out->saved, out->acknowledged))
+            wg_store_put(self->node->store, wg_text(out->key.text), WG_KEY(value));
+        out->saved = out->acknowledged;
+    }
+}
+
+static void publish(bridge_t *self, outbound_t *out, const char *topic, wg_bytes_t payload,
+                    wg_cursor_t next)
+{
+    size_t slot = self->sent_count++ % UNACKNOWLEDGED_MAX;
+    self->sent[slot].out = out;
+    self->sent[slot].next = next;
+    wg_broker_publish(self->broker, topic, payload, out->mapping->retain);
+}
+
+static void publish_gap(bridge_t *self, outbound_t *out)
+{
+    wg_buffer_t topic = {0};
+    wg_buffer_printf(&topic, "%s/gap", out->mapping->topic);
+    wg_buffer_printf(&self->text, "{\"cause\":\"%s\",\"missing\":%llu}",
+                     wg_gap_name(out->batch->gap.cause),
+                     (unsigned long long)out->batch->gap.missing);
+    publish(self, out, wg_buffer_text(&topic), wg_buffer_bytes(&self->text),
+            wg_batch_end(out->batch));
+    wg_buffer_free(&topic);
+}
+
+/* False if the route has nothing to send. */
+static bool send_next(bridge_t *self, outbound_t *out)
+{
+    const wg_descriptor_t *descriptor = out->mapping->route->descriptor;
+    wg_record_t record;
+    self->text.size = 0;
+    while (!wg_records_next(&out->records, &record)) {
+        const wg_read_state_t *state = wg_reader_state(out->reader);
+        if (state->descriptor && !out->acknowledged.epoch)
+            out->acknowledged = state->cursor;
+        wg_batch_release(out->batch);
+        out->records = (wg_records_t){0};
+        out->batch = wg_reader_next(out->reader);
+        if (!out->batch)
+            return false;
+        out->batch = wg_redact_for_outsider(self->node->mesh, descriptor, out->batch);
+        wg_records_open(&out->records, out->batch);
+        if (out->batch->gap.cause) {
+            publish_gap(self, out);
+            return true;
+        }
+    }
+    if (descriptor->schema.type && !out->mapping->raw) {
+        wg_buffer_byte(&self->text, '{');
+        wg_fields_write(descriptor->schema.type, record.payload, &self->text);
+        wg_buffer_byte(&self->text, '}');
+        record.payload = wg_buffer_bytes(&self->text);
+    }
+    publish(self, out, out->mapping->topic, record.payload,
+            (wg_cursor_t){out->batch->at.epoch, out->batch->at.offset + out->records.index});
+    return true;
+}
+
+static void send_records(void *context)
+{
+    bridge_t *self = context;
+    size_t count = self->plan->out_count;
+    for (size_t idle = 0; self->connected && idle < count &&
+                          self->sent_count - self->acknowledged_count < UNACKNOWLEDGED_MAX;)
+        idle = send_next(self, &self->out[self->turn++ % count]) ? 0 : idle + 1;
+}
+
+static void on_acknowledged(void *context)
+{
+    bridge_t *self = context;
+    if (self->acknowledged_count == self->sent_count)
+        return;
+    size_t slot = self->acknowledged_count++ % UNACKNOWLEDGED_MAX;
+    self->sent[slot].out->acknowledged = self->sent[slot].next;
+    wg_task_soon(&self->send);
+    if (!wg_task_pending(&self->save))
+        wg_task_after(&self->save, SAVE_NS);
+}
+
+static void on_changed(void *context, bool connected)
+{
+    bridge_t *self = context;
+    self->connected = connected;
+    self->acknowledged_count = self->sent_count;
+    for (size_t i = 0; i < self->plan->out_count; i++) {
+        outbound_t *out = &self->out[i];
+        const wg_descriptor_t *descriptor = out->mapping->route->descriptor;
+        wg_reader_close(out->reader);
+        wg_batch_release(out->batch);
+        *out = (outbound_t){out->mapping, out->key, .acknowledged = out->acknowledged,
+                            .saved = out->saved};
+        wg_start_t fresh = descriptor->retention.retained ? WG_START_FIRST : WG_START_LIVE;
+        if (connected)
+            out->reader = wg_reader_open(
+                self->node->mesh,
+                &(wg_read_spec_t){.route = descriptor->identity.route,
+                                  .start = out->acknowledged.epoch ? WG_START_CURSOR : fresh,
+                                  .cursor = out->acknowledged,
+                                  .name = "mqtt",
+                                  .changed = send_records,
+                                  .context = self});
+    }
+}
+
+/* A JSON object of the schema's fields, as a record; NULL if it is none. */
+static wg_batch_t *convert(bridge_t *self, const wg_schema_t *schema, wg_record_t record,
+                           wg_error_t *error)
+{
+    wg_importer_t *importer;
+    if (wg_importer_create(&(wg_import_spec_t){WG_FORMAT_JSONL, schema}, &importer, error) != WG_OK)
+        return NULL;
+    self->text.size = 0;
+    for (size_t i = 0; i < record.payload.size; i++)
+        wg_buffer_byte(&self->text,
+                       strchr("\r\n", record.payload.data[i]) ? ' ' : record.payload.data[i]);
+    wg_bytes_t input = wg_buffer_bytes(&self->text);
+    wg_fail(error, WG_INVALID, "it is empty");
+    bool good =
+        wg_importer_next(importer, &input, true, &record.payload, error) == WG_IMPORT_RECORD;
+    wg_batch_t *batch = good ? wg_batch_of(&record) : NULL;
+    wg_importer_destroy(importer);
+    return batch;
+}
+
+static void take_message(bridge_t *self, size_t index, const char *topic, wg_bytes_t payload)
+{
+    const wg_descriptor_t *descriptor = self->plan->in[index].route->descriptor;
+    wg_record_t record = wg_record(payload);
+    if (!descriptor->ordering.key_field[0])
+        record.key = wg_bytes(topic, WG_MIN(strlen(topic), WG_KEY_MAX_BYTES));
+    wg_error_t error;
+    wg_batch_t *batch = NULL;
+    if (payload.size > WG_RECORD_MAX_BYTES)
+        wg_fail(&error, WG_LIMIT, "it is past the limit of %d bytes", WG_RECORD_MAX_BYTES);
+    else
+        batch = descriptor->schema.type ? convert(self, descriptor->schema.type, record, &error)
+                                        : wg_batch_of(&record);
+    if (!batch) {
+        uint64_t count =
+            ++*wg_counter(self->node->loop, "mqtt_refused_total{bridge=\"%s\"}", self->plan->name);
+        if (!(count & (count - 1)))
+            wg_log(self->node->loop, WG_LOG_WARNING, "refused an MQTT message on %.100s: %s", topic,
+                   error.message);
+        batch = wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_LINK, 1});
+    }
+    batch->taints |= self->plan->ca_file ? 0 : WG_TRUST_UNVERIFIED;
+    wg_writer_write(self->in[index], batch);
+}
+
+static void on_received(void *context, const char *topic, wg_bytes_t payload)
+{
+    bridge_t *self = context;
+    for (size_t i = 0; i < self->plan->in_count; i++) {
+        if (wg_broker_matches(self->broker, self->plan->in[i].topic, topic))
+            take_message(self, i, topic, payload);
+    }
+}
+
+static void load_outbound(bridge_t *self, outbound_t *out, const wg_mqtt_mapping_t *mapping)
+{
+    wg_buffer_t text = {0};
+    wg_buffer_printf(&text, "%s %s", self->plan->name, mapping->topic);
+    snprintf(out->key.text, sizeof out->key.text, "mqtt/%016llx%016llx",
+             (unsigned long long)wg_hash(wg_buffer_bytes(&text)),
+             (unsigned long long)wg_route_id(&mapping->route->descriptor->identity.route));
+    text.size = 0;
+    out->mapping = mapping;
+    if (wg_store_get(self->node->store, wg_text(out->key.text), &text) == WG_OK && text.size == 16)
+        out->saved = out->acknowledged =
+            (wg_cursor_t){wg_le_load(text.data, 8), wg_le_load(text.data + 8, 8)};
+    wg_buffer_free(&text);
+}
+
+static wg_status_t start_bridge(wg_node_t *node, const wg_mqtt_plan_t *plan, wg_list_t *bridges,
+                                wg_error_t *error)
+{
+    bridge_t *self = WG_NEW(bridge_t);
+    *self = (bridge_t){.node = node,
+                       .plan = plan,
+                       .out = wg_alloc((plan->out_count + 1) * sizeof(outbound_t)),
+                       .in = wg_alloc((plan->in_count + 1) * sizeof(wg_writer_t *))};
+    wg_list_append(bridges, &self->link);
+    wg_task_init(&self->send, node->loop, send_records, self);
+    wg_task_init(&self->save, node->loop, save, self);
+    for (size_t i = 0; i < plan->out_count; i++)
+        load_outbound(self, &self->out[i], &plan->out[i]);
+    for (size_t i = 0; i < plan->in_count; i++)
+        self->in[i] = wg_writer_open(
+            node->mesh, &(wg_write_spec_t){.route = plan->in[i].route->descriptor->identity.route,
+                                           .producer = "mqtt",
+                                           .kind = WG_PRODUCER_BRIDGE});
+    return wg_broker_open(node, plan,
+                          &(wg_broker_events_t){on_changed, on_acknowledged, on_received, self},
+                          &self->broker, error);
+}
+
+static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_error_t *error)
+{
+    const wg_mqtt_plans_t *plans = config;
+    wg_list_t *bridges = *state = WG_NEW(wg_list_t);
+    for (size_t i = 0; i < plans->count; i++) {
+        if (strcmp(plans->items[i]->node, node->mesh->node) == 0)
+            WG_TRY(start_bridge(node, plans->items[i], bridges, error));
+    }
+    return WG_OK;
+}
+
+static void drain(void *state)
+{
+    WG_LIST_EACH (bridge_t, self, (wg_list_t *)state, link) {
+        wg_broker_close(self->broker);
+        self->broker = NULL;
+        on_changed(self, false);
+        save(self);
+    }
+}
+
+static void stop(void *state)
+{
+    WG_LIST_EACH (bridge_t, self, (wg_list_t *)state, link) {
+        wg_broker_close(self->broker);
+        on_changed(self, false);
+        for (size_t i = 0; i < self->plan->in_count; i++)
+            wg_writer_close(self->in[i]);
+        wg_task_cancel(&self->send);
+        wg_task_cancel(&self->save);
+        wg_buffer_free(&self->text);
+        free(self->out);
+        free(self->in);
+        free(self);
+    }
+    free(state);
+}
+
+const wg_service_t wg_mqtt_service = {.name = "mqtt",
+                                      .order = 50,
+                                      .needs_host = true,
+                                      .declare = wg_mqtt_declare,
+                                      .check = wg_mqtt_check,
+                                      .release = wg_mqtt_release,
+                                      .start = start,
+                                      .drain = drain,
+                                      .stop = stop};

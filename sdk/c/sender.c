@@ -1,0 +1,127 @@
+#include "connection.h"
+#include "core/model/columns.h"
+
+struct wg_sender {
+    wg_link_t link;
+    wg_connection_t *connection;
+    wg_schema_t *schema;
+    wg_publication_t *publication;
+    const wg_write_state_t *state;
+    wg_builder_t builder;
+    wg_buffer_t payload;
+};
+
+static wg_status_t check_state(const wg_sender_t *sender, wg_error_t *error)
+{
+    const wg_error_t *failure = &sender->state->error;
+    return sender->state->failed ? wg_fail(error, failure->status, "%s", failure->message) : WG_OK;
+}
+
+static wg_status_t await_route(wg_sender_t *sender, int64_t deadline_ns, wg_error_t *error)
+{
+    while (!sender->state->descriptor && !sender->state->failed)
+        WG_TRY(wg_connection_wait(sender->connection, deadline_ns, "the route", error));
+    WG_TRY(check_state(sender, error));
+    return wg_port_check(sender->schema, sender->state->descriptor, error);
+}
+
+wg_status_t wg_sender_open(wg_connection_t *connection, const wg_write_port_t *port,
+                           const wg_sender_spec_t *spec, int64_t timeout_ns, wg_sender_t **out,
+                           wg_error_t *error)
+{
+    const char *producer = spec && spec->producer ? spec->producer : "c";
+    wg_schema_t *schema;
+    WG_TRY(wg_name_check("the producer", producer, error));
+    WG_TRY(wg_port_schema(&port->route, port->fields, port->field_count, &schema, error));
+    wg_descriptor_t *proposal = wg_descriptor_create(&port->route, "any");
+    proposal->schema.type = wg_schema_retain(schema);
+    proposal->retention.retained = spec && spec->retain;
+    wg_write_spec_t request = {.route = port->route, .declare = proposal};
+    WG_SET_TEXT(request.producer, producer);
+
+    wg_sender_t *sender = WG_NEW(wg_sender_t);
+    *sender =
+        (wg_sender_t){.connection = connection,
+                      .schema = schema,
+                      .publication = wg_publication_open(connection->client.channel, &request)};
+    sender->state = wg_publication_state(sender->publication);
+    wg_descriptor_release(proposal);
+    wg_list_append(&connection->senders, &sender->link);
+    wg_status_t status = await_route(sender, wg_deadline_after(timeout_ns), error);
+    if (status == WG_OK)
+        *out = sender;
+    else
+        wg_sender_close(sender);
+    return status;
+}
+
+void wg_senders_flush(wg_list_t *senders)
+{
+    WG_LIST_EACH (wg_sender_t, sender, senders, link) {
+        if (sender->builder.count && wg_publication_has_room(sender->publication))
+            wg_publication_write(sender->publication, wg_builder_finish(&sender->builder));
+    }
+}
+
+static wg_status_t hand_over(wg_sender_t *sender, int64_t deadline_ns, wg_error_t *error)
+{
+    wg_connection_t *connection = sender->connection;
+    while (sender->builder.count && !wg_publication_has_room(sender->publication)) {
+        WG_TRY(check_state(sender, error));
+        WG_TRY(wg_connection_wait(connection, deadline_ns, "credit", error));
+    }
+    wg_connection_work(connection);
+    return check_state(sender, error);
+}
+
+wg_status_t wg_sender_flush(wg_sender_t *sender, wg_error_t *error)
+{
+    return hand_over(sender, WG_NEVER, error);
+}
+
+wg_status_t wg_send(wg_sender_t *sender, wg_bytes_t payload, wg_error_t *error)
+{
+    if (payload.size > WG_RECORD_MAX_BYTES)
+        return wg_fail(error, WG_LIMIT, "a record may hold %d bytes", WG_RECORD_MAX_BYTES);
+    if (sender->state->failed)
+        return check_state(sender, error);
+    wg_record_t record = wg_record(payload);
+    wg_builder_add(&sender->builder, &record);
+    return wg_builder_full(&sender->builder) ? hand_over(sender, WG_NEVER, error) : WG_OK;
+}
+
+wg_status_t wg_send_values(wg_sender_t *sender, const wg_value_t *values, wg_error_t *error)
+{
+    if (!sender->schema)
+        return wg_fail(error, WG_INVALID, "the port has no fields; send bytes");
+    sender->payload.size = 0;
+    wg_schema_encode(sender->schema, values, &sender->payload);
+    return wg_send(sender, wg_buffer_bytes(&sender->payload), error);
+}
+
+wg_status_t wg_sender_settle(wg_sender_t *sender, int64_t timeout_ns, wg_error_t *error)
+{
+    int64_t deadline_ns = wg_deadline_after(timeout_ns);
+    WG_TRY(hand_over(sender, deadline_ns, error));
+    while (sender->state->settled < sender->state->written && !sender->state->failed)
+        WG_TRY(wg_connection_wait(sender->connection, deadline_ns, "the acknowledgement", error));
+    return check_state(sender, error);
+}
+
+void wg_sender_close(wg_sender_t *sender)
+{
+    if (!sender)
+        return;
+    wg_list_remove(&sender->link);
+    wg_publication_close(sender->publication);
+    wg_schema_release(sender->schema);
+    wg_builder_free(&sender->builder);
+    wg_buffer_free(&sender->payload);
+    free(sender);
+}
+
+void wg_senders_close(wg_list_t *senders)
+{
+    WG_LIST_EACH (wg_sender_t, sender, senders, link)
+        wg_sender_close(sender);
+}
