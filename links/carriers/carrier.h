@@ -38,6 +38,10 @@ struct wg_carrier {
     void *context;
     bool datagrams;
     size_t mtu; /* The most that one `send` may take. */
+    /* During `received`, of UDP: the sender's address. A handler that finds it to be a stranger
+     * says so, and later datagrams go where they went before. */
+    wg_bytes_t sender;
+    bool stranger;
 };
 
 static inline void wg_carrier_tell(wg_carrier_t *carrier, wg_carrier_event_t event,

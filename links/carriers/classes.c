@@ -73,6 +73,8 @@ wg_status_t wg_link_plan(const wg_link_spec_t *spec, wg_link_protocol_t protocol
                        "this build has no BLE; build with libsystemd-dev installed");
 #endif
     uint32_t own = wg_link_capabilities(spec->class);
+    if (spec->dtls_key_file)
+        own |= WG_CAN_ENCRYPTED | WG_CAN_AUTHENTICATED;
     *plan = (wg_link_plan_t){.capabilities = raised(own, protocol),
                              .framed = protocol != WG_PROTOCOL_PLAIN};
     /* Sending a frame again puts it out of order, even on a link that keeps order. */
@@ -84,6 +86,9 @@ wg_status_t wg_link_plan(const wg_link_spec_t *spec, wg_link_protocol_t protocol
     if (!lacking)
         return WG_OK;
     uint32_t first = lacking & (0 - lacking);
+    if (spec->class == WG_LINK_UDP && first & (WG_CAN_ENCRYPTED | WG_CAN_AUTHENTICATED))
+        return wg_fail(error, WG_INVALID, "this udp link is not '%s'; give it 'dtls'",
+                       wg_link_capability_names[__builtin_ctz(first)]);
     bool agent_would = protocol == WG_PROTOCOL_PLAIN && (raised(own, WG_PROTOCOL_AGENT) & first);
     return wg_fail(error, WG_INVALID, "this %s link is not '%s', and %s",
                    wg_link_class_names[spec->class], wg_link_capability_names[__builtin_ctz(first)],

@@ -43,8 +43,9 @@ typedef struct {
     uint32_t bitrate; /* On the air. */
     double duty;      /* The share of the time that a radio may transmit. */
     const char *address, *notify_uuid, *write_uuid;
-    uint32_t needs;     /* Capabilities. */
-    int64_t timeout_ns; /* Silence that ends a framed session. */
+    const char *dtls_key_file, *dtls_identity; /* NULL for UDP in the clear. */
+    uint32_t needs;                            /* Capabilities. */
+    int64_t timeout_ns;                        /* Silence that ends a framed session. */
 } wg_link_spec_t;
 
 /* What the other end speaks. */

@@ -75,6 +75,26 @@ static wg_status_t read_addresses(wg_yaml_t *yaml, wg_link_spec_t *spec, wg_erro
                : WG_OK;
 }
 
+static wg_status_t read_dtls(wg_deployment_t *deployment, wg_yaml_t *udp, wg_link_spec_t *spec,
+                             wg_error_t *error)
+{
+    enum { RECORD_MAX_BYTES = 16384 };
+    wg_yaml_t *dtls = wg_yaml_get(udp, "dtls");
+    if (!dtls)
+        return WG_OK;
+    if (*spec->listen && *spec->remote)
+        return wg_yaml_fail_key(dtls, error,
+                                "with 'dtls', one end has 'listen' and the other 'connect'");
+    if (spec->mtu > RECORD_MAX_BYTES)
+        return wg_yaml_fail_key(dtls, error, "with 'dtls', 'mtu' is at most %d", RECORD_MAX_BYTES);
+    char *identity = wg_arena_alloc(&deployment->arena, WG_NAME_SIZE);
+    spec->dtls_identity = identity;
+    WG_TRY(wg_yaml_require(dtls, "key_file", error));
+    WG_TRY(wg_yaml_require(dtls, "identity", error));
+    WG_TRY(wg_yaml_name(dtls, "identity", identity, error));
+    return wg_deployment_read_path(deployment, dtls, "key_file", &spec->dtls_key_file, error);
+}
+
 /* `shape` has an x for each hexadecimal digit. */
 static bool has_shape(const char *text, const char *shape)
 {
@@ -134,8 +154,10 @@ static wg_status_t read_class(wg_deployment_t *deployment, wg_yaml_t *yaml, wg_l
     case WG_LINK_RADIO:
         return read_radio(deployment, yaml, spec, error);
     case WG_LINK_TCP:
-    case WG_LINK_UDP:
         return read_addresses(yaml, spec, error);
+    case WG_LINK_UDP:
+        WG_TRY(read_addresses(yaml, spec, error));
+        return read_dtls(deployment, yaml, spec, error);
     default:
         return read_tty(deployment, yaml, spec, error);
     }

@@ -19,4 +19,4 @@ void wg_host_opener_clear(wg_host_opener_t *opener);
 /* One for each kind; all fail as wg_opener_t does. */
 typedef wg_status_t wg_carrier_open_t(wg_host_opener_t *opener, const wg_opening_t *opening,
                                       wg_carrier_t **out, wg_error_t *error);
-wg_carrier_open_t wg_tty_open, wg_tcp_open, wg_udp_open, wg_shm_open, wg_ble_open;
+wg_carrier_open_t wg_tty_open, wg_tcp_open, wg_udp_open, wg_dtls_open, wg_shm_open, wg_ble_open;

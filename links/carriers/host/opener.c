@@ -14,7 +14,9 @@ static wg_status_t open_class(wg_host_opener_t *opener, const wg_opening_t *open
     case WG_LINK_TCP:
         return wg_tcp_open(opener, opening, out, error);
     case WG_LINK_UDP:
-        return wg_udp_open(opener, opening, out, error);
+        return opening->spec->dtls_key_file && !opening->probe
+                   ? wg_dtls_open(opener, opening, out, error)
+                   : wg_udp_open(opener, opening, out, error);
     default:
         return wg_tty_open(opener, opening, out, error);
     }

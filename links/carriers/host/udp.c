@@ -33,9 +33,13 @@ static void on_ready(void *context, unsigned events)
             recvfrom(udp->fd, udp->datagram, sizeof udp->datagram, 0, &sender.any, &sender.size);
         if (size < 0)
             break;
+        wg_endpoint_t before = udp->remote;
         if (!*udp->spec->remote)
             udp->remote = sender;
+        udp->carrier.sender = wg_bytes(&sender, sender.size);
         udp->carrier.events->received(udp->carrier.context, wg_bytes(udp->datagram, (size_t)size));
+        if (udp->carrier.stranger)
+            udp->remote = before;
     }
     if (udp->refused && udp->remote.size) {
         udp->refused = false;
