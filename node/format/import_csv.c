@@ -40,6 +40,9 @@ static char best_separator(wg_importer_t *importer, wg_bytes_t input, bool last)
     for (const char *separator = ",;\t|"; *separator; separator++) {
         if (wg_csv_read(&importer->row, input, *separator, last) != WG_CSV_ROW)
             continue;
+        /* Under another separator, too many columns would pass for one. */
+        if (importer->row.cells.count > WG_COLUMNS_MAX)
+            return *separator;
         size_t score = header_score(importer) * WG_COLUMNS_MAX +
                        WG_MIN(importer->row.cells.count, WG_COLUMNS_MAX - 1);
         if (score > best_score) {
