@@ -65,7 +65,7 @@ def test_every_record_reaches_a_broker_that_was_away(mesh):
 def test_messages_become_records_and_a_bad_one_a_gap(mesh):
     (mesh.folder / "password").write_text("sesame\n")
     users = mesh.folder / "users"
-    mesh.start(["mosquitto_passwd", "-cb", users, "boat", "sesame"]).wait()
+    mesh.start(["mosquitto_passwd", "-c", "-b", users, "boat", "sesame"]).wait()
     deploy(mesh, f"username: boat, password_file: password, in: [{{topic: t/+, route: {IN}}}]")
     broker = start_broker(mesh, f"password_file {users}")
     a = mesh.node("a")

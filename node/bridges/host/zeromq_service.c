@@ -131,12 +131,21 @@ static void serve_pub(void *context)
         wg_task_after(&self->pub.serve, 0);
 }
 
-static wg_status_t take_envelope(service_t *self, const Wiregraph__V1__ClosedEnvelope *envelope,
+static wg_status_t take_envelope(service_t *self, wg_bytes_t bytes, wg_arena_t *arena,
                                  wg_error_t *error)
 {
+    Wiregraph__V1__ClosedEnvelope *envelope =
+        wg_unpack(&wiregraph__v1__closed_envelope__descriptor, bytes, arena);
     wg_route_t route;
     if (!envelope || !envelope->route || wg_route_from_ref(envelope->route, &route, error) != WG_OK)
         return wg_fail(error, WG_INVALID, "it is not a ClosedEnvelope with a whole route");
+    /* The node stamps both itself, so a sender may leave them out. */
+    arena->limit_bytes = 0;
+    if (!envelope->producer)
+        envelope->producer = wg_message_create(&wiregraph__v1__producer_ref__descriptor, arena);
+    if (!envelope->ingest_time)
+        envelope->ingest_time =
+            wg_timestamp(wg_boot_clock_ref(self->node->loop->boot, arena), 0, arena);
     for (size_t i = 0; i < self->plan->accepted.count; i++) {
         const wg_descriptor_t *descriptor = self->plan->accepted.items[i];
         wg_batch_t *batch;
@@ -209,10 +218,7 @@ static void serve_pull(void *context)
         wg_error_t error;
         wg_bytes_t bytes = wg_bytes(zmq_msg_data(&message), zmq_msg_size(&message));
         /* A topic before the envelope, as another node's PUB socket sends, is skipped. */
-        if (!zmq_msg_more(&message) &&
-            take_envelope(self,
-                          wg_unpack(&wiregraph__v1__closed_envelope__descriptor, bytes, &arena),
-                          &error) != WG_OK)
+        if (!zmq_msg_more(&message) && take_envelope(self, bytes, &arena, &error) != WG_OK)
             refuse(self, error.message);
         wg_arena_clear(&arena);
         zmq_msg_close(&message);
