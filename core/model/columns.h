@@ -73,7 +73,7 @@ typedef struct {
     wg_bytes_t payloads, sizes, logical, device, taints, key_sizes, keys, extra_sizes, extras;
     wg_bytes_t sources, lineage;
     int64_t last_logical_ns, last_device_ns;
-    wg_lineage_t last_lineage;
+    wg_lineage_t last_lineage, first_parent, first_root;
 } wg_records_t;
 
 /* Borrows the batch. Reading malformed columns is safe and stops early; a node refuses them
@@ -82,6 +82,8 @@ void wg_records_open(wg_records_t *records, const wg_batch_t *batch);
 bool wg_records_next(wg_records_t *records, wg_record_t *record);
 /* The lineage entries, by rising `child`; independent of wg_records_next. */
 bool wg_records_next_lineage(wg_records_t *records, wg_lineage_t *lineage);
+/* The same, but only entries that begin at or before the record read last. */
+bool wg_records_next_begun(wg_records_t *records, wg_lineage_t *lineage);
 /* What `lineage` says of record `index`; false if nothing. */
 bool wg_lineage_of(const wg_lineage_t *lineage, uint64_t index, wg_parents_t *parents);
 

@@ -181,28 +181,28 @@ wg_address_t wg_record_root(const wg_batch_t *batch, uint64_t route_id, uint64_t
     return root;
 }
 
+bool wg_records_next_begun(wg_records_t *records, wg_lineage_t *lineage)
+{
+    wg_bytes_t rest = records->lineage;
+    wg_lineage_t last = records->last_lineage;
+    if (wg_records_next_lineage(records, lineage) && lineage->child < records->index)
+        return true;
+    records->lineage = rest;
+    records->last_lineage = last;
+    return false;
+}
+
 wg_address_t wg_records_root(wg_records_t *records, uint64_t route_id)
 {
     uint64_t index = records->index - 1;
-    wg_cursor_t at = records->batch->at;
-    wg_address_t root = {route_id, {at.epoch, at.offset + index}};
-    bool derived = false;
-    /* Entries that end with this record are passed for good; one that goes on is read again. */
-    while (records->lineage.size) {
-        wg_bytes_t rest = records->lineage;
-        wg_lineage_t last = records->last_lineage, entry;
-        if (!wg_records_next_lineage(records, &entry))
-            break;
-        wg_parents_t parents;
-        if (wg_lineage_of(&entry, index, &parents) && (parents.root || !derived)) {
-            root = parents.first;
-            derived = true;
-        }
-        if (entry.child + entry.children > index + 1) {
-            records->lineage = rest;
-            records->last_lineage = last;
-            break;
-        }
+    wg_parents_t parents;
+    for (wg_lineage_t entry; records->lineage.size && wg_records_next_begun(records, &entry);) {
+        wg_lineage_t *first = entry.parents.root ? &records->first_root : &records->first_parent;
+        if (!wg_lineage_of(first, index, &parents))
+            *first = entry;
     }
-    return root;
+    if (wg_lineage_of(&records->first_root, index, &parents) ||
+        wg_lineage_of(&records->first_parent, index, &parents))
+        return parents.first;
+    return (wg_address_t){route_id, {records->batch->at.epoch, records->batch->at.offset + index}};
 }

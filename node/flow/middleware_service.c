@@ -17,7 +17,8 @@ typedef struct {
     wg_chain_t *chain;
     wg_splitter_t *splitter;
     wg_builder_t builder;
-    wg_writer_t *promiser; /* Writes nothing but watermarks. */
+    WG_VECTOR(wg_lineage_t) lineage; /* The entries that cover the record read last. */
+    wg_writer_t *promiser;           /* Writes nothing but watermarks. */
     int64_t newest_ns;
     wg_task_t promise;
 } treated_t;
@@ -65,23 +66,25 @@ static void promise(void *context)
 /* Gives the record that was added last the parents of the one that was read last. */
 static void keep_lineage(treated_t *self, wg_records_t *records, bool kept)
 {
-    uint64_t index = records->index - 1;
-    for (wg_records_t ahead = *records; records->lineage.size; *records = ahead) {
-        wg_lineage_t entry;
+    for (wg_lineage_t entry; wg_records_next_begun(records, &entry);)
+        WG_PUSH(self->lineage, entry);
+    size_t count = 0;
+    for (size_t i = 0; i < self->lineage.count; i++) {
         wg_parents_t parents;
-        if (!wg_records_next_lineage(&ahead, &entry))
-            return;
-        if (kept && wg_lineage_of(&entry, index, &parents))
+        if (!wg_lineage_of(&self->lineage.items[i], records->index - 1, &parents))
+            continue;
+        self->lineage.items[count++] = self->lineage.items[i];
+        if (kept)
             wg_builder_parents(&self->builder, parents);
-        if (entry.child + entry.children > index + 1)
-            return;
     }
+    self->lineage.count = count;
 }
 
 static wg_batch_t *apply_chain(treated_t *self, wg_batch_t *batch, wg_error_t *error)
 {
     wg_records_t records;
     wg_records_open(&records, batch);
+    self->lineage.count = 0;
     for (wg_record_t record; !error->status && wg_records_next(&records, &record);) {
         bool kept = wg_chain_apply(self->chain, batch, &record, error);
         if (kept) {
@@ -159,6 +162,7 @@ static void stop(void *state)
         wg_splitter_destroy(self->splitter);
         wg_chain_destroy(self->chain);
         wg_builder_free(&self->builder);
+        free(self->lineage.items);
         free(self);
     }
     free(state);
