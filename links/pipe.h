@@ -31,6 +31,9 @@ typedef struct {
     void (*drained)(void *context);
     /* The last event; also how a dial fails. The owner still destroys the pipe. */
     void (*closed)(void *context, const char *reason);
+    /* Optional: where the handler would copy the next `*size` bytes, or NULL. A pipe may put them
+     * there itself, and pass that place to `received`. */
+    uint8_t *(*destination)(void *context, size_t *size);
 } wg_pipe_events_t;
 
 typedef struct {

@@ -163,7 +163,8 @@ static wg_status_t read_frame(wg_session_t *session, wg_error_t *error)
     }
     wg_blob_t *frame = session->partial;
     wg_bytes_t piece = take(session, frame->size - session->partial_used);
-    memcpy(frame->data + session->partial_used, piece.data, piece.size);
+    if (piece.data != frame->data + session->partial_used)
+        memcpy(frame->data + session->partial_used, piece.data, piece.size);
     session->partial_used += piece.size;
     if (session->partial_used < frame->size)
         return WG_OK;
@@ -190,6 +191,15 @@ static void on_received(void *context, wg_bytes_t bytes)
         free(session);
     else if (session->greeted)
         session->heard_ns = session->loop->now_ns;
+}
+
+static uint8_t *destination(void *context, size_t *size)
+{
+    const wg_session_t *session = context;
+    if (!session->partial || session->ended)
+        return NULL;
+    *size = session->partial->size - session->partial_used;
+    return session->partial->data + session->partial_used;
 }
 
 static void on_drained(void *context)
@@ -239,7 +249,7 @@ static void tick(void *context)
 wg_session_t *wg_session_create(wg_loop_t *loop, wg_pipe_t *pipe, const wg_session_events_t *events,
                                 void *context)
 {
-    static const wg_pipe_events_t pipe_events = {on_received, on_drained, on_closed};
+    static const wg_pipe_events_t pipe_events = {on_received, on_drained, on_closed, destination};
     wg_session_t *session = WG_NEW(wg_session_t);
     *session = (wg_session_t){loop, pipe, events, context, .heard_ns = loop->now_ns};
     if (pipe->identity.kind != WG_PEER_LOCAL) {

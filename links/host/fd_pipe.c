@@ -1,12 +1,13 @@
 #include <errno.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "core/base/text.h"
 #include "links/host/sockets.h"
 #include "links/outbox.h"
 
-enum { READ_BYTES = 64 << 10, READS_PER_TURN = 8, CHUNKS_PER_WRITE = 64 };
+enum { READ_BYTES = 64 << 10, LOOKAHEAD_BYTES = 512, READS_PER_TURN = 8, CHUNKS_PER_WRITE = 64 };
 
 typedef struct {
     wg_pipe_t pipe;
@@ -15,7 +16,7 @@ typedef struct {
     wg_outbox_t outbox;
     wg_task_t flush, fail;
     char *failure;
-    bool paused, closed, receiving, destroyed;
+    bool paused, large, closed, receiving, destroyed;
 } fd_pipe_t;
 
 static void update_interest(fd_pipe_t *self, bool blocked)
@@ -75,19 +76,35 @@ static void flush(void *context)
         self->pipe.events->drained(self->pipe.context);
 }
 
-static void receive(fd_pipe_t *self)
+/* Reads the rest of a frame straight into its place. After a large one it takes only the start of
+ * the next, so that this can go straight into its place too. False if nothing more is waiting. */
+static bool read_once(fd_pipe_t *self)
 {
     uint8_t bytes[READ_BYTES];
+    const wg_pipe_events_t *events = self->pipe.events;
+    size_t size = 0;
+    uint8_t *place = events->destination ? events->destination(self->pipe.context, &size) : NULL;
+    self->large = place ? size > LOOKAHEAD_BYTES : self->large;
+    struct iovec parts[] = {{place, size}, {bytes, self->large ? LOOKAHEAD_BYTES : sizeof bytes}};
+    ssize_t got = readv(self->fd, parts, WG_COUNT(parts));
+    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+        tell_closed(self, got ? strerror(errno) : "closed by the other end");
+    if (got <= 0)
+        return false;
+    self->large &= place != NULL;
+    if (place)
+        events->received(self->pipe.context, wg_bytes(place, WG_MIN(size, (size_t)got)));
+    if ((size_t)got > size && !self->destroyed)
+        self->pipe.events->received(self->pipe.context, wg_bytes(bytes, (size_t)got - size));
+    return (size_t)got == size + parts[1].iov_len;
+}
+
+static void receive(fd_pipe_t *self)
+{
     self->receiving = true;
-    for (int reads = 0; reads < READS_PER_TURN && !self->destroyed && !self->paused; reads++) {
-        ssize_t got = read(self->fd, bytes, sizeof bytes);
-        if (got > 0)
-            self->pipe.events->received(self->pipe.context, wg_bytes(bytes, (size_t)got));
-        else if (got == 0 || (errno != EAGAIN && errno != EINTR))
-            tell_closed(self, got ? strerror(errno) : "closed by the other end");
-        if (got < (ssize_t)sizeof bytes)
-            break;
-    }
+    for (int reads = 0;
+         reads < READS_PER_TURN && !self->destroyed && !self->paused && read_once(self);)
+        reads++;
     self->receiving = false;
     if (self->destroyed)
         free(self);
