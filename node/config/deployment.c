@@ -74,7 +74,8 @@ wg_status_t wg_deployment_read(wg_yaml_t *root, wg_deployment_t **out, wg_error_
     wg_deployment_t *deployment = WG_NEW(wg_deployment_t);
     deployment->references = 1;
     deployment->yaml = root;
-    WG_SET_TEXT(deployment->mesh, WG_DEFAULT_MESH);
+    /* A node without a file has no mesh of its own, and so can join any. */
+    WG_SET_TEXT(deployment->mesh, root->count ? WG_DEFAULT_MESH : "");
     list_services(deployment);
     wg_status_t status = read_file(deployment, error);
     if (status == WG_OK)
