@@ -56,7 +56,8 @@ static uint64_t run_sweep(sweep_t *sweep)
     sweep->trial = log->evicted;
     sweep->proven_changes = sweep->txn->changes.count;
     sweep->next_utc_ns = WG_NO_TIME;
-    for (size_t i = 0; i < log->spans.count && !sweep->stopped; i++) {
+    size_t durable_spans = log->has_durable ? log->durable.span - log->first_span + 1 : 0;
+    for (size_t i = 0; i < durable_spans && !sweep->stopped; i++) {
         sweep->trial.until.span = log->first_span + i;
         wg_chunks_scan(log->store->kv, log->id, (wg_cursor_t){log->spans.items[i].epoch, 0},
                        sweep_chunk, sweep);

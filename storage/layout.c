@@ -53,7 +53,7 @@ bool wg_key_parse_chunk(wg_bytes_t key, uint64_t *route_id, wg_extent_t *extent)
     *route_id = wg_key_number(key, 1);
     *extent = (wg_extent_t){wg_key_number(key, 9), wg_key_number(key, 17), wg_key_number(key, 25),
                             (int64_t)(wg_key_number(key, 33) ^ TIME_BIAS)};
-    return extent->first < extent->end;
+    return extent->first < extent->end && extent->end < WG_STORED_NUMBER_MAX;
 }
 
 typedef struct {

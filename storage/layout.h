@@ -23,6 +23,9 @@ enum {
     WG_PART_SEQUENCE = 's', /* Then an incarnation: its next sequence number. */
 };
 
+/* No offset or serial comes near it, so sums of a few cannot wrap. */
+#define WG_STORED_NUMBER_MAX (UINT64_C(1) << 62)
+
 enum { WG_CHUNK_PREFIX_BYTES = 17, WG_CHUNK_KEY_BYTES = 41, WG_LOG_KEY_BYTES = 10 };
 
 /* What a chunk holds. It is all in the key, so eviction and search read no values. */

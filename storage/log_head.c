@@ -114,9 +114,22 @@ static void load_sequence(wg_log_t *log, uint64_t incarnation, wg_bytes_t *value
     }
 }
 
+static bool has_sound_spans(const wg_log_t *log)
+{
+    for (size_t i = 0; i < log->spans.count; i++) {
+        const wg_span_t *span = &log->spans.items[i];
+        if (!span->epoch || span->first > span->end || span->end >= WG_STORED_NUMBER_MAX ||
+            wg_log_span_of(log, span->epoch) != span)
+            return false;
+    }
+    return log->first_span < WG_STORED_NUMBER_MAX;
+}
+
 bool wg_log_load_part(wg_log_t *log, wg_bytes_t key, wg_bytes_t value)
 {
     uint8_t part = key.data[WG_LOG_KEY_BYTES - 1];
+    if (key.size != WG_LOG_KEY_BYTES + (part == WG_PART_SEQUENCE ? sizeof(uint64_t) : 0))
+        return false;
     if (part == WG_PART_SEQUENCE)
         load_sequence(log, wg_key_number(key, WG_LOG_KEY_BYTES), &value);
     for (wg_pb_field_t field; wg_pb_take(&value, &field);) {
@@ -125,5 +138,9 @@ bool wg_log_load_part(wg_log_t *log, wg_bytes_t key, wg_bytes_t value)
         else if (part == WG_PART_EVICTED)
             load_evicted_field(&log->evicted, &field);
     }
-    return value.size == 0;
+    if (log->evicted.until.span >= WG_STORED_NUMBER_MAX) {
+        log->evicted = (wg_evicted_t){0};
+        return false;
+    }
+    return value.size == 0 && (part != WG_PART_HEAD || has_sound_spans(log));
 }

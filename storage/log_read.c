@@ -102,7 +102,8 @@ static void add_chunk(wg_log_read_t *read, wg_bytes_t bytes, wg_blob_t *blob)
     wg_batch_t *batch;
     while (read->at.offset < read->limit && (batch = wg_entry_take(&context, &bytes, blob))) {
         uint64_t end = wg_batch_end(batch).offset;
-        if (batch->at.offset <= read->at.offset && end > read->at.offset) {
+        if (batch->at.epoch == read->at.epoch && batch->at.offset <= read->at.offset &&
+            end > read->at.offset) {
             wg_queue_push(read->into, batch);
             read->at.offset = end;
         } else {
