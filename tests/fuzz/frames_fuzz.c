@@ -42,7 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (!(flags & WITHOUT_PAUSES))
             wg_fuzz_pass(&rig.loop, WG_MS(10));
     }
-    wg_fuzz_pass(&rig.loop, flags & HANG_UP ? 0 : WG_SECONDS(6));
+    wg_fuzz_pass(&rig.loop, flags & HANG_UP ? 0 : WG_SECONDS(2));
     near->ops->destroy(near);
     wg_fuzz_pass(&rig.loop, WG_SECONDS(1));
     wg_fuzz_node_stop(&rig);
