@@ -120,6 +120,7 @@ static void play(wg_world_t *world)
     if (world->outcome->checker)
         return;
     if (scenario->subscribers.count) {
+        run_for(world, STEADY_NS); /* A derived route may still be remaking what its disk lost. */
         wg_workload_audit(world->workload);
         settle(world);
         count_losses(world);

@@ -13,6 +13,10 @@ def leader(nodes: list[Node]) -> Node | None:
                  if node.rows("kv", "settings", "status")[0]["role"] == "leader"), None)
 
 
+def key_count(node: Node) -> int:
+    return int(node.rows("kv", "settings", "status")[0]["keys"])
+
+
 def write(node: Node, acknowledged: list[str], stop: Event) -> None:
     for number in itertools.takewhile(lambda _: not stop.is_set(), itertools.count()):
         key = f"{node.name}{number}"
@@ -57,8 +61,7 @@ def main() -> None:
 
         say(f"Node {first.name} returns and catches up")
         first.start()
-        until(lambda: first.rows("kv", "settings", "status")[0]["keys"] >= len(acknowledged),
-              "it to catch up")
+        until(lambda: key_count(first) >= len(acknowledged), "it to catch up")
         print(first.run("kv", "settings", "status").out, end="")
         for key in acknowledged:
             assert until(lambda: read(first, key), f"a read of {key}") == f"value of {key}"

@@ -107,19 +107,19 @@ static void hear_other_boot(wg_membership_t *m, const wg_rumour_t *rumour)
     bool same_address =
         rumour->address.size && wg_bytes_equal(rumour->address, wg_text(m->mesh->address));
     bool refuses = rumour->state == WG_MEMBER_ALIVE && rumour->twin == m->loop->boot;
-    if (refuses && m->self->twin == rumour->boot && m->loop->boot > rumour->boot) {
-        /* Each challenged the other at once. */
-        take_name(m, rumour->reign);
-    } else if (refuses) {
+    bool gone = rumour->state >= WG_MEMBER_DEAD;
+    /* If each refused the other at once, the higher boot stands. */
+    bool outranks = refuses && m->self->twin == rumour->boot && m->loop->boot > rumour->boot;
+    bool senior = holder->quiet_ticks >= SETTLED_TICKS && rumour->reign == m->self->reign;
+    if (refuses && !outranks) {
         report_twin(m, rumour->boot, "the mesh does not use this one's routes");
         wg_task_cancel(&holder->deadline);
         holder->yielded = true;
-    } else if (holder->yielded) {
+    } else if (holder->yielded && !outranks) {
         /* A clone shares its twin's epochs, so its records must never continue the twin's. */
-        if (rumour->state >= WG_MEMBER_DEAD && rumour->identity != m->self->identity)
+        if (gone && rumour->identity != m->self->identity)
             take_name(m, rumour->reign);
-    } else if (rumour->state >= WG_MEMBER_DEAD || same_address ||
-               (holder->quiet_ticks >= SETTLED_TICKS && rumour->reign == m->self->reign)) {
+    } else if (gone || same_address || outranks || senior) {
         take_name(m, rumour->reign);
     } else {
         challenge(m, rumour);

@@ -62,7 +62,7 @@ typedef struct {
 wg_raft_t *wg_raft_create(wg_loop_t *loop, wg_store_t *store, const wg_raft_spec_t *spec);
 void wg_raft_destroy(wg_raft_t *raft);
 const wg_raft_view_t *wg_raft_view(const wg_raft_t *raft);
-void wg_raft_receive(wg_raft_t *raft, size_t member, wg_bytes_t message);
+void wg_raft_receive(wg_raft_t *raft, size_t member, wg_bytes_t bytes);
 
 /* The command has taken effect if and when `place` is applied. Both fail with WG_UNAVAILABLE
  * unless this member leads and has room. */

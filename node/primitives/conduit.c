@@ -6,7 +6,7 @@
 #include "core/base/varint.h"
 
 /* Output batches in one go, after which the node's other work gets a turn. */
-enum { STEPS_PER_PUMP = 64, MARK_NUMBERS = 5 };
+enum { STEPS_PER_PUMP = 64, MARK_NUMBERS = 4 };
 
 wg_bytes_t wg_conduit_key(wg_conduit_t *conduit, const char *folder, wg_bytes_t name)
 {
@@ -28,8 +28,7 @@ static void save_mark(wg_conduit_input_t *input)
 {
     const wg_progress_mark_t *mark = &input->progress;
     const uint64_t numbers[MARK_NUMBERS] = {mark->next.epoch, mark->next.offset,
-                                            mark->run_start.epoch, mark->run_start.offset,
-                                            mark->run_count};
+                                            mark->repeats_until.epoch, mark->repeats_until.offset};
     wg_buffer_t *value = &input->conduit->value;
     value->size = 0;
     for (size_t i = 0; i < MARK_NUMBERS; i++)
@@ -49,8 +48,7 @@ static bool load_mark(wg_conduit_input_t *input)
         if (!wg_varint_take(&rest, &numbers[i]))
             return false;
     }
-    input->progress =
-        (wg_progress_mark_t){{numbers[0], numbers[1]}, {numbers[2], numbers[3]}, numbers[4]};
+    input->progress = (wg_progress_mark_t){{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
     return true;
 }
 
@@ -81,23 +79,21 @@ bool wg_conduit_field(const wg_conduit_input_t *input, const char *name, wg_type
     return true;
 }
 
-/* Gives `batch` the times of `source`, and the next numbers of the input's run. */
-static void emit(wg_conduit_input_t *input, wg_batch_t *batch, const wg_batch_t *source)
+/* A record's identity follows from that of its source, so one that is made again after the loss of
+ * a disk is dropped as a duplicate, here or further on. */
+static void emit(wg_conduit_input_t *input, wg_batch_t *batch, const wg_batch_t *source,
+                 uint64_t ancestor)
 {
     wg_conduit_t *conduit = input->conduit;
-    wg_progress_mark_t *mark = &input->progress;
-    uint8_t recipe[40];
-    const uint64_t parts[] = {wg_route_id(&conduit->plan.output), input->route_id,
-                              mark->run_start.epoch, mark->run_start.offset, batch->gap.cause};
-    for (size_t i = 0; i < WG_COUNT(parts); i++)
-        wg_le_store(recipe + 8 * i, parts[i], 8);
+    uint8_t recipe[24];
+    wg_le_store(recipe, wg_route_id(&conduit->plan.output), 8);
+    wg_le_store(recipe + 8, input->route_id, 8);
+    wg_le_store(recipe + 16, ancestor, 8);
     batch->origin = source->origin;
     WG_SET_TEXT(batch->origin.producer, conduit->plan.name);
     batch->origin.kind = WG_PRODUCER_BRIDGE;
     batch->origin.incarnation = wg_hash(WG_KEY(recipe)) | 1;
     batch->ingest_ns = source->ingest_ns;
-    batch->sequence = mark->run_count;
-    mark->run_count += batch->count;
     wg_writer_write(conduit->writer, batch);
 }
 
@@ -107,10 +103,10 @@ static void pass_gap(wg_conduit_input_t *input)
     wg_gap_t upstream = {WG_GAP_UPSTREAM};
     if (!input->conduit->plan.split.function && !input->conduit->rounds)
         upstream.missing = gap->gap.missing;
-    input->progress = (wg_progress_mark_t){wg_batch_end(gap), wg_batch_end(gap)};
-    emit(input, wg_batch_create_gap((wg_cursor_t){0}, 1, upstream), gap);
-    input->progress.run_count = 0;
+    input->progress.next = wg_batch_end(gap);
     input->moved = true;
+    emit(input, wg_batch_create_gap((wg_cursor_t){0}, 1, upstream), gap,
+         wg_random(input->conduit->mesh->loop));
     wg_batch_release(gap);
 }
 
@@ -131,8 +127,12 @@ static bool fill(wg_conduit_input_t *input)
         pass_gap(input);
         return false;
     }
-    if (!input->progress.run_start.epoch)
-        input->progress.run_start = batch->at;
+    wg_cursor_t *until = &input->progress.repeats_until;
+    if (input->from_scratch)
+        *until = wg_reader_state(input->reader)->end;
+    input->from_scratch = false;
+    if (batch->at.epoch == until->epoch && batch->at.offset >= until->offset)
+        *until = (wg_cursor_t){0};
     wg_records_open(&input->records, batch);
     input->has_head = wg_records_next(&input->records, &input->head);
     if (!input->has_head)
@@ -164,11 +164,14 @@ static bool in_part(wg_conduit_t *conduit, const wg_conduit_input_t *input)
     return wg_hash(key) % plan->split.parts == plan->split.part;
 }
 
-static void copy_head(wg_conduit_input_t *input, wg_taints_t taints)
+/* False if the batch being built must end here. A part's batch is numbered as if its records had
+ * been consecutive, which is exact only if they were. */
+static bool copy_head(wg_conduit_input_t *input, wg_taints_t taints)
 {
     wg_conduit_t *conduit = input->conduit;
     if (conduit->plan.split.function && !in_part(conduit, input))
-        return;
+        return !conduit->builder.count || !input->progress.repeats_until.epoch;
+    input->kept_until = input->records.batch->sequence + input->records.index;
     wg_record_t record = input->head;
     record.taints |= taints | conduit->plan.taints;
     wg_builder_add(&conduit->builder, &record);
@@ -177,6 +180,7 @@ static void copy_head(wg_conduit_input_t *input, wg_taints_t taints)
     wg_address_t root = wg_records_root(&input->records, input->route_id);
     if (root.route_id != parent.route_id)
         wg_builder_parents(&conduit->builder, (wg_parents_t){root, 1, .root = true});
+    return true;
 }
 
 /* Takes heads from one batch, and writes at most one. */
@@ -184,6 +188,7 @@ static void take(wg_conduit_input_t *input, int64_t until_ns, wg_taints_t taints
 {
     wg_conduit_t *conduit = input->conduit;
     const wg_batch_t *source = input->records.batch;
+    bool goes_on = true;
     do {
         int64_t time_ns = wg_record_time(source, &input->head);
         bool late =
@@ -193,16 +198,18 @@ static void take(wg_conduit_input_t *input, int64_t until_ns, wg_taints_t taints
         if (conduit->rounds)
             wg_rounds_vote(conduit->rounds, input);
         else
-            copy_head(input, taints | (late ? WG_ORDER_POSSIBLY_OUT_OF_ORDER : 0));
+            goes_on = copy_head(input, taints | (late ? WG_ORDER_POSSIBLY_OUT_OF_ORDER : 0));
         input->progress.next = wg_conduit_address(input).at;
         input->progress.next.offset++;
         input->has_head = wg_records_next(&input->records, &input->head);
-    } while (input->has_head && !wg_builder_full(&conduit->builder) &&
+    } while (goes_on && input->has_head && !wg_builder_full(&conduit->builder) &&
              wg_record_time(source, &input->head) <= until_ns);
     input->moved = true;
     wg_batch_t *batch = conduit->rounds ? NULL : wg_builder_finish(&conduit->builder);
-    if (batch)
-        emit(input, batch, source);
+    if (batch) {
+        batch->sequence = input->kept_until - batch->count;
+        emit(input, batch, source, source->origin.incarnation);
+    }
     if (!input->has_head)
         wg_batch_release(wg_queue_pop(&input->ahead));
 }
@@ -271,6 +278,7 @@ static void open_input(wg_conduit_t *conduit, size_t index)
         spec.cursor = input->progress.next;
     } else if (plan->durable && plan->retained_inputs >> index & 1) {
         spec.start = WG_START_FIRST;
+        input->from_scratch = true;
     }
     input->reader = wg_reader_open(conduit->mesh, &spec);
 }

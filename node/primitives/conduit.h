@@ -8,12 +8,11 @@
 
 typedef struct wg_conduit wg_conduit_t;
 
-/* An unbroken run of one input gives its output records one incarnation, numbered from 0. Both
- * follow from the input alone, so what a conduit makes again after losing its disk is recognised.
- */
 typedef struct {
-    wg_cursor_t next, run_start;
-    uint64_t run_count;
+    wg_cursor_t next;
+    /* Where the input ended when the conduit began with no mark, as after a wipe; zero once that
+     * is passed. What comes before may have been made already, in batches cut elsewhere. */
+    wg_cursor_t repeats_until;
 } wg_progress_mark_t;
 
 typedef struct {
@@ -23,7 +22,8 @@ typedef struct {
     wg_queue_t ahead; /* The first is being read. */
     wg_records_t records;
     wg_record_t head; /* The next record, if `has_head`. */
-    bool has_head, moved;
+    bool has_head, moved, from_scratch;
+    uint64_t kept_until; /* The sequence number after the last record that was copied. */
     wg_progress_mark_t progress;
     int64_t heard_ns, newest_ns;
 } wg_conduit_input_t;

@@ -40,5 +40,5 @@ def run(bench: Bench) -> None:
     [thousand], seconds, gibibytes = simulate("gossip-1000")
     bench.target("seconds for 1,000 nodes", seconds, at_most=60)
     bench.target("GiB for 1,000 nodes", gibibytes, at_most=2)
-    bench.target("steady gossip per node, 1,000 over 100",
-                 thousand["gossip_bytes_per_node_s"] / hundred["gossip_bytes_per_node_s"], at_most=2)
+    growth = thousand["gossip_bytes_per_node_s"] / hundred["gossip_bytes_per_node_s"]
+    bench.target("steady gossip per node, 1,000 over 100", growth, at_most=2)

@@ -40,7 +40,7 @@ def test_raft_commits_and_stays_safe_under_mixed_faults():
 
 @pytest.mark.parametrize("name, count", [
     ("three-nodes", 10), ("weather", 100), ("primitives", 30), ("gossip-100", 1),
-    ("raft-stale-leader", 10)])
+    ("raft-stale-leader", 10), ("restart-while-restoring", 2)])
 def test_scenario(name, count):
     simulate(SCENARIOS / f"{name}.yaml", "--seeds", seeds(count))
 
@@ -53,6 +53,13 @@ def test_fault_from_the_field(path):
 def test_ten_nodes_see_a_death_in_half_of_serfs_time():
     rows = simulate(SCENARIOS / "death.yaml", "--seeds", 100).rows
     assert sorted(row["death_seen_ms"] for row in rows)[94] <= 2900
+
+
+def test_primitives_repeat_nothing_after_losing_a_disk(tmp_path):
+    path = tmp_path / "disks.yaml"
+    text = (SCENARIOS / "primitives.yaml").read_text().split("  expect:")[0]
+    path.write_text(text.replace("slow_disk]", "slow_disk, wipe, flip, full_disk]"))
+    simulate(path, "--seeds", seeds(20))
 
 
 def test_packet_loss_kills_nobody():
