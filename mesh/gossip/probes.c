@@ -81,7 +81,7 @@ static void spread(void *context)
         send_to(m, fellow->member.address, (message_t){.kind = NEWS});
     }
     size_t left = m->fresh_news.count + m->old_news.count;
-    m->spread_ns = m->loop->now_ns + (left > WG_SMALL_MESH ? WG_MS(200) : WG_MS(20));
+    m->spread_ns = m->loop->now_ns + (left > WG_SMALL_MESH ? WG_SECONDS(1) : WG_MS(20));
     if (left)
         wg_task_at(&m->spread, m->spread_ns);
 }
@@ -90,7 +90,8 @@ void wg_probes_spread(wg_membership_t *m, wg_fellow_t *fellow)
 {
     if (!m->mesh->address[0])
         return;
-    fellow->sends_left = m->all.count <= 10 ? 6 : m->all.count <= 100 ? 9 : 12;
+    bool storm = m->fresh_news.count + m->old_news.count >= NEWS_MAX;
+    fellow->sends_left = storm ? 2 : m->all.count <= 10 ? 6 : m->all.count <= 100 ? 9 : 12;
     wg_list_append(&m->fresh_news, &fellow->news);
     if (m->fresh_news.count + m->old_news.count > NEWS_MAX)
         wg_list_remove(m->old_news.first ? m->old_news.first : m->fresh_news.first);
@@ -241,6 +242,9 @@ static void review_suspicions(wg_membership_t *m)
         return;
     int64_t least_ns = wg_roster_patience(m);
     WG_LIST_EACH (wg_suspicion_t, suspicion, &m->suspicions, link) {
+        if (m->all.count > WG_SMALL_MESH && !suspicion->first_hand &&
+            m->loop->now_ns - suspicion->since_ns < least_ns - WG_SECONDS(1))
+            continue;
         wg_fellow_t *fellow = suspicion->fellow;
         int64_t left_ns = suspicion_due(m, suspicion, least_ns) - m->loop->now_ns;
         if (left_ns <= 0) {

@@ -103,7 +103,11 @@ static void advance(wg_sink_t *sink, wg_lane_state_t *lane, uint64_t number, uin
     if (number < lane->next)
         fail(sink, "came twice, or out of order", sequence);
     /* A live subscriber owes nothing to the time before it began. */
-    if (number > lane->next && (lane->started || all_retained(sink))) {
+    bool owed = lane->started || all_retained(sink);
+    /* Nor does a derived route to what a wipe took before it first read its source. */
+    if (!lane->started && sink->plan->carries.count && sink->workload->world->befell[WG_FAULT_WIPE])
+        owed = false;
+    if (number > lane->next && owed) {
         sink->skipped += number - lane->next;
         if (lane->gaps == sink->gaps)
             fail(sink, "follows a hole that no gap record names", sequence);
@@ -236,6 +240,11 @@ bool wg_delivery_complete(const wg_sink_t *sink, wg_error_t *waiting)
     bool arrived = sink->audit ? sink->finished
                                : at_end_of_route(sink) || (!behind && sink->lanes.count) ||
                                      !sink->plan->descriptor->retention.retained;
+    /* A derived route can be at its end and still be catching up with its source. */
+    const wg_world_t *world = sink->workload->world;
+    if (behind && sink->plan->carries.count && !sink->audit &&
+        world->loop.now_ns - world->scenario->duration_ns < world->scenario->settle_ns / 2)
+        arrived = false;
     if (accounted && arrived)
         return true;
     wg_fail(waiting, WG_INCOMPLETE, "%s of %s on %s %s %" PRIu64 " acknowledged records",
