@@ -64,7 +64,7 @@ void wg_arq_reset(wg_arq_t *arq)
     while (!arq->local);
     arq->former_peer = arq->peer;
     arq->peer = arq->next = arq->acked = arq->expected = arq->order = arq->acked_order = 0;
-    arq->up = arq->proven = arq->ack_due = arq->measured = false;
+    arq->up = arq->ack_due = arq->measured = false;
     arq->hello_due = true;
     arq->message_size = 0;
     arq->smoothed_ms = arq->retry_ms = arq->spec.round_trip_ms;
@@ -114,12 +114,16 @@ static bool take_hello(wg_arq_t *arq, const uint8_t *frame, size_t size, uint32_
     if (!id || id == arq->local || mtu < WG_ARQ_MIN_MTU || !window)
         return false;
     bool seeking = frame[0] == SEEKING;
-    if (arq->up && seeking && (id != arq->peer || (arq->proven && echo != arq->local))) {
-        if (id == arq->former_peer && id != arq->peer && echo)
+    if (arq->up && seeking && id != arq->peer) {
+        if (id == arq->former_peer && echo)
             return true; /* Late, from the session before. */
         wg_arq_reset(arq);
     }
-    if (!arq->up && (seeking || echo == arq->local)) {
+    /* A board without entropy has the same id after a reboot. It finds that out here, when a peer
+     * that it has never answered claims to have met it, and takes another. */
+    if (!arq->up && !seeking && echo == arq->local && id != arq->peer)
+        wg_arq_reset(arq);
+    if (!arq->up && seeking) {
         arq->peer = id;
         arq->mtu = (uint16_t)lesser(mtu, arq->spec.mtu);
         arq->window = (uint8_t)lesser(window, arq->spec.window);
@@ -200,7 +204,6 @@ static bool take_frame(wg_arq_t *arq, const uint8_t *frame, size_t size, uint32_
         load(frame + size - CHECK, CHECK) != checksum(arq->peer, arq->local, number, frame, size))
         return false;
     begin_session(arq, now_ms);
-    arq->proven = true;
     if (frame[0] == ACK && size == ACK_SIZE)
         take_ack(arq, number, (uint32_t)load(frame + HEAD, 4), now_ms);
     else if (frame[0] == FRAGMENT || frame[0] == LAST_FRAGMENT)

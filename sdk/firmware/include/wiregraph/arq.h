@@ -44,7 +44,7 @@ typedef struct {
     uint32_t local, peer, former_peer;
     uint16_t mtu;
     uint8_t window;
-    bool up, proven, hello_due, ack_due, measured;
+    bool up, hello_due, ack_due, measured;
     uint32_t next, acked, expected; /* Frame numbers. */
     uint32_t order, acked_order;    /* Count transmissions. */
     uint32_t smoothed_ms, retry_ms, heard_ms, spoke_ms;
