@@ -17,3 +17,9 @@ if(WG_BLE AND sd_bus_FOUND)
   set_property(SOURCE links/carriers/host/ble.c links/carriers/classes.c
     APPEND PROPERTY COMPILE_DEFINITIONS WG_BLE)
 endif()
+
+if(WG_TESTS)
+  add_executable(bench_frames tests/bench/shm/frames.c)
+  set_target_properties(bench_frames PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bench)
+  target_link_libraries(bench_frames PRIVATE wg_links)
+endif()

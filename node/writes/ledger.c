@@ -83,7 +83,9 @@ static int64_t time_since(const wg_loop_t *loop, const uint64_t *numbers)
     if (numbers[BOOT] == loop->boot)
         return loop->now_ns - (int64_t)numbers[SAVED_NS];
     int64_t then_ns = (int64_t)numbers[SAVED_UTC_NS], now_ns = wg_loop_utc(loop);
-    return then_ns > 0 && now_ns >= then_ns ? now_ns - then_ns : WG_NEVER;
+    /* Two runs' anchors differ a little even when nobody has set the clock back. */
+    return then_ns > 0 && now_ns >= then_ns - WG_SECONDS(1) ? WG_MAX(now_ns - then_ns, 0)
+                                                            : WG_NEVER;
 }
 
 static void take_order(wg_binding_t *binding, wg_bytes_t in, int64_t since_ns)

@@ -157,14 +157,16 @@ def test_a_retried_increment_is_applied_once(mesh, plug):
 
 
 def test_an_action_without_an_id_is_not_repeated_after_a_crash(mesh, plug):
-    mesh.deploy(FILE.replace("{@id},", "").replace(',{@id}"}\n    retry: {mode: fixed_backoff, backoff: 50ms}', '"}'))
+    retried = ',{@id}"}\n    retry: {mode: fixed_backoff, backoff: 50ms}'
+    mesh.deploy(FILE.replace("{@id},", "").replace(retried, '"}'))
     device = plug(lambda line: "OK\n" if line == "INC,2" else "")
     mast = mesh.node("mast")
     mast.run("write", COUNTER, "by=5", "--key", "first")
     until(lambda: device.heard)
     mast.kill()
     mast.start()
-    assert mast.rows("write", COUNTER, "by=5", "--key", "first", "--wait", status=1)[0]["status"] == "unconfirmed"
+    assert mast.rows("write", COUNTER, "by=5", "--key", "first", "--wait",
+                     status=1)[0]["status"] == "unconfirmed"
     mast.run("write", COUNTER, "by=2", "--wait")
     assert device.heard == ["INC,5", "INC,2"]
 
@@ -197,7 +199,8 @@ def test_refusals_name_their_cause(mesh, plug):
     assert "rejected: NO,overheated" in mast.run("write", FAN, "percent=5", "--wait", status=1).err
     assert "did you mean 'percent'" in mast.run("write", FAN, "precent=5", status=2).err
     assert "outside the range" in mast.run("write", FAN, "percent=-5", status=2).err
-    assert "cannot be written to" in mast.run("write", FAN + ".effective", "percent=5", status=2).err
+    assert "cannot be written to" in mast.run("write", FAN + ".effective", "percent=5",
+                                              status=2).err
     assert "no node has" in mast.run("write", "write.raw.no.such.route", "x=1", status=1).err
     assert "no node has" in mast.run("shadow", "write.raw.no.such.route", status=1).err
     assert "read-only" in mast.run("pub", FAN + ".reported", "--format", "jsonl",

@@ -192,18 +192,14 @@ static wg_status_t conclude(job_t *job, wg_error_t *error)
 }
 
 /* Subscribes to the route's acks; a route without a binding has none. */
-static wg_status_t open_acks(job_t *job, wg_error_t *error)
+static wg_status_t open_acks(job_t *job, wg_producer_kind_t kind, wg_error_t *error)
 {
-    wg_read_spec_t spec = {.route = wg_route_with(job->route, WG_VARIANT_ACK),
-                           .must_exist = true,
-                           .name = "write",
-                           .changed = ignore};
-    job->acks = wg_subscription_open(job->client.channel, &spec);
-    wg_status_t status = await_open(job, error);
-    if (status != WG_NOT_FOUND)
-        return status;
-    wg_subscription_close(job->acks);
-    job->acks = NULL;
+    if (kind == WG_PRODUCER_RECONCILER || kind == WG_PRODUCER_LIFECYCLE_SERVICE) {
+        wg_read_spec_t spec = {
+            .route = wg_route_with(job->route, WG_VARIANT_ACK), .name = "write", .changed = ignore};
+        job->acks = wg_subscription_open(job->client.channel, &spec);
+        return await_open(job, error);
+    }
     if (wg_flag(job->arguments, "wait") || wg_option(job->arguments, "if-version"))
         return wg_fail(error, WG_INVALID,
                        "%s has no shadow, so --wait and --if-version mean nothing there",
@@ -225,7 +221,7 @@ static wg_status_t perform(job_t *job, wg_error_t *error)
     if (descriptor->time.ttl_ns && (!job->life_ns || job->life_ns > descriptor->time.ttl_ns))
         job->life_ns = descriptor->time.ttl_ns;
     WG_TRY(make_payload(job, descriptor, error));
-    WG_TRY(open_acks(job, error));
+    WG_TRY(open_acks(job, descriptor->identity.producer_kind, error));
     WG_TRY(make_extra(job, error));
 
     wg_record_t record = wg_record(wg_buffer_bytes(&job->payload));
