@@ -2,25 +2,8 @@
  * decides what goes next, and what is lost when it is full. */
 #pragma once
 
+#include "core/flow/mailboxes.h"
 #include "core/model/columns.h"
-#include "core/model/descriptor.h"
-
-typedef enum {
-    WG_MPSC_SERIAL = 1,
-    WG_MPMC_UNIQUE,
-    WG_MPMC_REPLICATED,
-    WG_KEY_AFFINE
-} wg_mailbox_delivery_t;
-
-typedef enum {
-    WG_FIFO = 1,
-    WG_PRIORITY_STABLE,
-    WG_WEIGHTED_FAIR,
-    WG_ROUND_ROBIN_BY_PRODUCER,
-    WG_KEYED_FIFO, /* Of each key, one letter is out at a time. */
-    WG_LATEST_ONLY,
-    WG_UNORDERED,
-} wg_mailbox_ordering_t;
 
 typedef struct {
     wg_mailbox_delivery_t delivery;

@@ -108,6 +108,8 @@ struct wg_graph {
     WG_VECTOR(wg_flow_t *) flows; /* Each after those that feed it. */
     WG_VECTOR(wg_schema_t *) schemas;
     wg_map_t ports_by_id;
+    struct wg_graph_mailbox *mailboxes; /* Lists in the arena; see core/flow/mailboxes.h. */
+    struct wg_graph_edge *edges;
 
     /* Optional: finds a route that the graph lacks, and adopts it. */
     wg_status_t (*resolve)(void *context, const wg_route_t *route, wg_port_t *out,

@@ -75,8 +75,11 @@ static bool next_record(wg_mailbox_run_t *mailbox, wg_input_t *input, wg_record_
             return false;
         }
         wg_records_open(&input->records, input->batch);
-        if (input->batch->gap.cause)
-            lose(mailbox, input->batch->gap.missing);
+        if (!input->batch->gap.cause)
+            continue;
+        lose(mailbox, input->batch->gap.missing);
+        if (input->plan->route == mailbox->plan->ingress)
+            mailbox->published = 0;
     }
     wg_cursor_t at = input->batch->at;
     input->cursor = (wg_cursor_t){at.epoch, at.offset + input->records.index};

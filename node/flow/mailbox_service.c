@@ -18,7 +18,9 @@ static wg_status_t declare(wg_deployment_t *deployment, void **config, wg_error_
 {
     wg_flow_plan_t *flow = *config = WG_NEW(wg_flow_plan_t);
     WG_TRY(wg_flow_read_mailboxes(deployment, flow, error));
-    return wg_flow_read_connections(deployment, flow, error);
+    WG_TRY(wg_flow_add_graph_mailboxes(deployment, flow, error));
+    WG_TRY(wg_flow_read_connections(deployment, flow, error));
+    return wg_flow_add_graph_connections(deployment, flow, error);
 }
 
 static wg_status_t check(wg_deployment_t *deployment, void *config, wg_error_t *error)

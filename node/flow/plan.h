@@ -6,15 +6,7 @@
 #include "core/flow/backlog.h"
 #include "node/flow/middleware.h"
 
-enum { WG_GROUPS_MAX = 16 };
-
-/* Which input is read when several have records and room is short. */
-typedef enum {
-    WG_ARBITRATE_ROUND_ROBIN = 1,
-    WG_ARBITRATE_WEIGHTED_FAIR,
-    WG_ARBITRATE_STRICT_PRIORITY,
-    WG_ARBITRATE_KEY_AFFINE,
-} wg_arbitration_t;
+enum { WG_GROUPS_MAX = 16, WG_DEFAULT_WINDOW = 16 };
 
 /* One end of a connection: an input or a sink of a mailbox. */
 typedef struct {
@@ -28,6 +20,7 @@ typedef struct {
 typedef struct {
     char name[WG_NAME_SIZE];
     wg_yaml_t *yaml;
+    const wg_queue_spec_t *queue; /* If a library gave it, in place of keys in `yaml`. */
     wg_backlog_policy_t policy;
     wg_arbitration_t arbitration;
     wg_lane_t lane;
@@ -50,8 +43,23 @@ typedef struct {
 
 extern const char *const wg_delivery_names[], *const wg_ordering_names[];
 
-/* The routes of the mailbox `name`. */
-wg_route_t wg_mailbox_route(const char *name, const char *stream);
+/* A connection before it is known whether its ends are mailboxes. */
+typedef struct {
+    wg_route_t from, to;
+    wg_end_plan_t input, sink;
+    bool own_queue;
+    const wg_queue_spec_t *queue;
+    wg_yaml_t *yaml;
+} wg_connection_plan_t;
+
+WG_NODISCARD wg_status_t wg_flow_connect(wg_deployment_t *deployment, wg_flow_plan_t *flow,
+                                         wg_connection_plan_t *connection, wg_error_t *error);
+WG_NODISCARD wg_status_t wg_flow_add_routes(wg_deployment_t *deployment, wg_mailbox_plan_t *plan,
+                                            wg_error_t *error);
+WG_NODISCARD wg_status_t wg_flow_resolve_input(wg_deployment_t *deployment, wg_end_plan_t *input,
+                                               wg_error_t *error);
+void wg_flow_apply_queue(const wg_queue_spec_t *queue, wg_mailbox_plan_t *plan);
+wg_arbitration_t wg_default_arbitration(wg_mailbox_ordering_t ordering);
 wg_mailbox_plan_t *wg_flow_add(wg_deployment_t *deployment, wg_flow_plan_t *flow, wg_yaml_t *yaml);
 /* NULL if there is none. */
 wg_mailbox_plan_t *wg_flow_find(const wg_flow_plan_t *flow, const char *name);
@@ -59,8 +67,12 @@ wg_mailbox_plan_t *wg_flow_find(const wg_flow_plan_t *flow, const char *name);
 /* The steps of reading a file, in this order. */
 WG_NODISCARD wg_status_t wg_flow_read_mailboxes(wg_deployment_t *deployment, wg_flow_plan_t *flow,
                                                 wg_error_t *error);
+WG_NODISCARD wg_status_t wg_flow_add_graph_mailboxes(wg_deployment_t *deployment,
+                                                     wg_flow_plan_t *flow, wg_error_t *error);
 WG_NODISCARD wg_status_t wg_flow_read_connections(wg_deployment_t *deployment, wg_flow_plan_t *flow,
                                                   wg_error_t *error);
+WG_NODISCARD wg_status_t wg_flow_add_graph_connections(wg_deployment_t *deployment,
+                                                       wg_flow_plan_t *flow, wg_error_t *error);
 WG_NODISCARD wg_status_t wg_flow_check(wg_deployment_t *deployment, wg_flow_plan_t *flow,
                                        wg_error_t *error);
 /* Reads `capacity` and `capacity_bytes` of a mailbox or an edge. */

@@ -1,8 +1,7 @@
 /* Completes and checks the mailboxes and connections, once every route has its node and schema. */
 #include "node/flow/plan.h"
 
-/* RFC 13.1. The first six are the overflow policies of the same numbers. */
-enum { PRESSURE_SAMPLE = WG_OVERFLOW_SPILL_TO_STORE + 1, PRESSURE_PRIORITY_QUEUE };
+/* RFC 13.1, by wg_pressure_t. Those that a mailbox has are its overflow policies. */
 static const char *const PRESSURES[] = {"",
                                         "block",
                                         "drop_oldest",
@@ -10,9 +9,12 @@ static const char *const PRESSURES[] = {"",
                                         "coalesce_latest",
                                         "deadline_drop",
                                         "spill_to_store",
+                                        "",
                                         "sample",
                                         "priority_queue",
                                         NULL};
+_Static_assert((int)WG_PRESSURE_REJECT_WRITE == (int)WG_OVERFLOW_REJECT_WRITE,
+               "the policies differ");
 enum { CONTROL_LANE_CAPACITY = 64 };
 
 static wg_route_text_t name_of(const wg_planned_route_t *route)
@@ -57,14 +59,18 @@ static wg_status_t settle_edge(wg_deployment_t *deployment, wg_mailbox_plan_t *p
     }
     WG_TRY(read_layer(layer_of(source, "outbound"), plan, &pressure, error));
     WG_TRY(read_layer(layer_of(sink, "inbound"), plan, &pressure, error));
-    WG_TRY(read_layer(plan->yaml, plan, &pressure, error));
+    WG_TRY(read_layer(plan->queue ? NULL : plan->yaml, plan, &pressure, error));
+    if (plan->queue) {
+        wg_flow_apply_queue(plan->queue, plan);
+        pressure = plan->queue->pressure ? (int)plan->queue->pressure : pressure;
+    }
 
-    policy->overflow = pressure == PRESSURE_SAMPLE           ? WG_OVERFLOW_DROP_OLDEST
-                       : pressure == PRESSURE_PRIORITY_QUEUE ? WG_OVERFLOW_BLOCK
-                                                             : (wg_overflow_t)pressure;
-    if (pressure != PRESSURE_SAMPLE)
+    policy->overflow = pressure == WG_PRESSURE_SAMPLE           ? WG_OVERFLOW_DROP_OLDEST
+                       : pressure == WG_PRESSURE_PRIORITY_QUEUE ? WG_OVERFLOW_BLOCK
+                                                                : (wg_overflow_t)pressure;
+    if (pressure != WG_PRESSURE_SAMPLE)
         policy->sample_every = 0;
-    if (pressure == PRESSURE_PRIORITY_QUEUE)
+    if (pressure == WG_PRESSURE_PRIORITY_QUEUE)
         policy->ordering = WG_PRIORITY_STABLE;
     wg_deployment_note(deployment, "%s -> %s: %s, capacity %llu, %s", name_of(source).text,
                        name_of(sink).text, PRESSURES[pressure],
@@ -91,10 +97,12 @@ static wg_status_t read_fields(wg_deployment_t *deployment, wg_mailbox_plan_t *p
                                wg_error_t *error)
 {
     const wg_backlog_policy_t *policy = &plan->policy;
-    const char *key = NULL, *priority = NULL;
-    WG_TRY(wg_yaml_text(plan->yaml, "key", &key, error));
+    const char *key = plan->queue ? plan->queue->key_field : NULL;
+    const char *priority = plan->queue ? plan->queue->priority : NULL;
+    wg_yaml_t *keys = plan->queue ? NULL : plan->yaml;
+    WG_TRY(wg_yaml_text(keys, "key", &key, error));
     if (key)
-        WG_TRY(wg_deployment_field(plan->schema, key, wg_yaml_get(plan->yaml, "key"),
+        WG_TRY(wg_deployment_field(plan->schema, key, keys ? wg_yaml_get(keys, "key") : plan->yaml,
                                    &plan->key_field, error));
     bool keyed = key;
     for (size_t i = 0; i < plan->inputs.count; i++)
@@ -105,12 +113,12 @@ static wg_status_t read_fields(wg_deployment_t *deployment, wg_mailbox_plan_t *p
         return wg_yaml_fail(plan->yaml, error, "deadline_drop and a 'deadline' go together");
     if (policy->ordering != WG_PRIORITY_STABLE)
         return WG_OK;
-    WG_TRY(wg_yaml_text(plan->yaml, "priority", &priority, error));
+    WG_TRY(wg_yaml_text(keys, "priority", &priority, error));
     if (!priority)
         return WG_OK;
     wg_expression_spec_t spec = {.record.schema = plan->schema, .type = WG_TYPE_F64};
     return wg_yaml_locate(
-        wg_yaml_get(plan->yaml, "priority"),
+        keys ? wg_yaml_get(keys, "priority") : plan->yaml,
         wg_expression_compile(&deployment->arena, priority, &spec, &plan->priority, error), error);
 }
 
@@ -121,11 +129,8 @@ static const wg_route_t *route_of(const wg_planned_route_t *route)
 
 static wg_status_t complete(wg_deployment_t *deployment, wg_mailbox_plan_t *plan, wg_error_t *error)
 {
-    for (size_t i = 0; i < plan->inputs.count; i++) {
-        wg_end_plan_t *input = &plan->inputs.items[i];
-        if (!input->route)
-            WG_TRY(wg_deployment_source(deployment, input->named, &input->route, error));
-    }
+    for (size_t i = 0; i < plan->inputs.count; i++)
+        WG_TRY(wg_flow_resolve_input(deployment, &plan->inputs.items[i], error));
     /* A connection runs beside its sink, so that its cursor and its output commit together. */
     const wg_planned_route_t *entry = plan->inputs.items[0].route;
     plan->node = (plan->ingress ? entry : plan->sinks.items[0].route)->descriptor->identity.node;

@@ -4,23 +4,25 @@
 #include "core/base/text.h"
 #include "node/flow/plan.h"
 
-/* The mailbox that an end names, by its name or by that route of it; NULL for another route. */
+/* The mailbox whose ingress or egress that is, or NULL. */
+static wg_mailbox_plan_t *mailbox_of(const wg_flow_plan_t *flow, const wg_route_t *route,
+                                     const char *stream)
+{
+    wg_route_t own = wg_mailbox_route(route->owner, stream);
+    return wg_route_equal(route, &own) ? wg_flow_find(flow, route->owner) : NULL;
+}
+
 static wg_status_t read_end(const wg_flow_plan_t *flow, wg_yaml_t *end, const char *stream,
-                            wg_mailbox_plan_t **mailbox, wg_route_t *route, wg_error_t *error)
+                            wg_route_t *route, wg_error_t *error)
 {
     const char *text;
     WG_TRY(wg_yaml_text(end, NULL, &text, error));
     size_t length = strcspn(text, ".");
-    if (text[length] && strchr(text + length + 1, '.')) {
-        WG_TRY(wg_yaml_route(end, NULL, route, error));
-        wg_route_t own = wg_mailbox_route(route->owner, stream);
-        *mailbox = wg_route_equal(route, &own) ? wg_flow_find(flow, route->owner) : NULL;
-        return WG_OK;
-    }
+    if (text[length] && strchr(text + length + 1, '.'))
+        return wg_yaml_route(end, NULL, route, error);
     char name[WG_NAME_SIZE];
     snprintf(name, sizeof name, "%.*s", (int)length, text);
-    *mailbox = wg_flow_find(flow, name);
-    if (!*mailbox) {
+    if (!wg_flow_find(flow, name)) {
         wg_suggestion_t suggestion = {name};
         for (size_t i = 0; i < flow->mailboxes.count; i++)
             wg_suggestion_offer(&suggestion, flow->mailboxes.items[i]->name);
@@ -36,18 +38,21 @@ static wg_status_t read_end(const wg_flow_plan_t *flow, wg_yaml_t *end, const ch
     return WG_OK;
 }
 
+wg_status_t wg_flow_resolve_input(wg_deployment_t *deployment, wg_end_plan_t *input,
+                                  wg_error_t *error)
+{
+    return input->route ? wg_deployment_resolve(deployment, input->route, error)
+                        : wg_deployment_source(deployment, input->named, &input->route, error);
+}
+
 static wg_status_t resolve_sink(void *context, wg_deployment_t *deployment,
                                 wg_planned_route_t *route, wg_error_t *error)
 {
-    const wg_mailbox_plan_t *plan = context;
-    wg_planned_route_t *source = plan->ingress;
+    wg_end_plan_t *source = ((wg_mailbox_plan_t *)context)->inputs.items;
     if (route->typed && route->descriptor->identity.node[0])
         return WG_OK;
-    if (source)
-        WG_TRY(wg_deployment_resolve(deployment, source, error));
-    else
-        WG_TRY(wg_deployment_source(deployment, plan->inputs.items[0].named, &source, error));
-    const wg_descriptor_t *from = source->descriptor;
+    WG_TRY(wg_flow_resolve_input(deployment, source, error));
+    const wg_descriptor_t *from = source->route->descriptor;
     if (!route->typed && !route->descriptor->ordering.key_field[0])
         route->descriptor->ordering = from->ordering;
     return wg_deployment_infer(route, from->identity.node,
@@ -91,53 +96,66 @@ static wg_status_t read_group(const wg_mailbox_plan_t *plan, wg_yaml_t *connecti
     return WG_OK;
 }
 
-static bool has_own_queue(const wg_yaml_t *connection)
+static wg_status_t add_edge(wg_deployment_t *deployment, wg_flow_plan_t *flow,
+                            wg_connection_plan_t *connection, wg_error_t *error)
 {
-    return wg_yaml_peek(connection, "pressure") || wg_yaml_peek(connection, "capacity");
-}
-
-static wg_status_t read_connection(wg_deployment_t *deployment, wg_flow_plan_t *flow,
-                                   wg_yaml_t *connection, wg_error_t *error)
-{
-    WG_TRY(wg_yaml_map(connection, NULL, &connection, error));
-    WG_TRY(wg_yaml_require(connection, "from", error));
-    WG_TRY(wg_yaml_require(connection, "to", error));
-    wg_end_plan_t input = {
-        .named = wg_yaml_get(connection, "from"), .connection = connection, .weight = 1};
-    wg_end_plan_t sink = {.named = wg_yaml_get(connection, "to"), .window = 16};
-    wg_mailbox_plan_t *from, *to;
-    wg_route_t source, target;
-    WG_TRY(read_end(flow, input.named, "egress", &from, &source, error));
-    WG_TRY(read_end(flow, sink.named, "ingress", &to, &target, error));
-
-    if (from) {
-        if (has_own_queue(connection))
-            return wg_yaml_fail(connection, error,
-                                "the queue of this connection is mailbox %s; set 'overflow' and "
-                                "'capacity' there",
-                                from->name);
-        sink.connection = connection;
-        WG_TRY(read_group(from, connection, &sink.group, error));
-        WG_TRY(wg_yaml_u32(connection, "window", 1, 1000000, &sink.window, error));
-        return add_sink(deployment, from, &target, &sink, error);
-    }
-    if (to && !has_own_queue(connection)) {
-        WG_TRY(wg_yaml_u32(connection, "weight", 1, 1000000, &input.weight, error));
-        WG_TRY(wg_yaml_u32(connection, "priority", 0, UINT8_MAX, &input.priority, error));
-        WG_PUSH(to->inputs, input);
-        return WG_OK;
-    }
-    wg_mailbox_plan_t *edge = wg_flow_add(deployment, flow, connection);
+    wg_mailbox_plan_t *edge = wg_flow_add(deployment, flow, connection->yaml);
     edge->policy.delivery = WG_MPSC_SERIAL;
-    uint64_t ends[] = {wg_route_id(&source), wg_route_id(&target)};
+    edge->queue = connection->queue;
+    uint64_t ends[] = {wg_route_id(&connection->from), wg_route_id(&connection->to)};
     snprintf(edge->name, sizeof edge->name, "edge-%016llx",
              (unsigned long long)(ends[0] ^ wg_random_next(&ends[1])));
     for (size_t i = 0; i + 1 < flow->mailboxes.count; i++) {
         if (strcmp(flow->mailboxes.items[i]->name, edge->name) == 0)
-            return wg_yaml_fail(connection, error, "these two routes are already connected");
+            return wg_yaml_fail(connection->yaml, error, "these two routes are already connected");
     }
-    WG_PUSH(edge->inputs, input);
-    return add_sink(deployment, edge, &target, &sink, error);
+    WG_PUSH(edge->inputs, connection->input);
+    return add_sink(deployment, edge, &connection->to, &connection->sink, error);
+}
+
+wg_status_t wg_flow_connect(wg_deployment_t *deployment, wg_flow_plan_t *flow,
+                            wg_connection_plan_t *connection, wg_error_t *error)
+{
+    wg_mailbox_plan_t *from = mailbox_of(flow, &connection->from, "egress");
+    wg_mailbox_plan_t *to = mailbox_of(flow, &connection->to, "ingress");
+    if (from && connection->own_queue)
+        return wg_yaml_fail(connection->yaml, error,
+                            "the queue of this connection is mailbox %s; set 'overflow' and "
+                            "'capacity' there",
+                            from->name);
+    if (from && connection->sink.group >= from->group_count)
+        return wg_yaml_fail(connection->yaml, error, "mailbox %s has no such group", from->name);
+    if (from)
+        return add_sink(deployment, from, &connection->to, &connection->sink, error);
+    if (!to || connection->own_queue)
+        return add_edge(deployment, flow, connection, error);
+    WG_PUSH(to->inputs, connection->input);
+    return WG_OK;
+}
+
+static wg_status_t read_connection(wg_deployment_t *deployment, wg_flow_plan_t *flow,
+                                   wg_yaml_t *yaml, wg_error_t *error)
+{
+    WG_TRY(wg_yaml_map(yaml, NULL, &yaml, error));
+    WG_TRY(wg_yaml_require(yaml, "from", error));
+    WG_TRY(wg_yaml_require(yaml, "to", error));
+    wg_connection_plan_t connection = {
+        .input = {.named = wg_yaml_get(yaml, "from"), .connection = yaml, .weight = 1},
+        .sink = {.named = wg_yaml_get(yaml, "to"), .window = WG_DEFAULT_WINDOW},
+        .own_queue = wg_yaml_peek(yaml, "pressure") || wg_yaml_peek(yaml, "capacity"),
+        .yaml = yaml};
+    WG_TRY(read_end(flow, connection.input.named, "egress", &connection.from, error));
+    WG_TRY(read_end(flow, connection.sink.named, "ingress", &connection.to, error));
+    const wg_mailbox_plan_t *from = mailbox_of(flow, &connection.from, "egress");
+    if (from) {
+        connection.sink.connection = yaml;
+        WG_TRY(read_group(from, yaml, &connection.sink.group, error));
+        WG_TRY(wg_yaml_u32(yaml, "window", 1, 1000000, &connection.sink.window, error));
+    } else if (mailbox_of(flow, &connection.to, "ingress") && !connection.own_queue) {
+        WG_TRY(wg_yaml_u32(yaml, "weight", 1, 1000000, &connection.input.weight, error));
+        WG_TRY(wg_yaml_u32(yaml, "priority", 0, UINT8_MAX, &connection.input.priority, error));
+    }
+    return wg_flow_connect(deployment, flow, &connection, error);
 }
 
 wg_status_t wg_flow_read_connections(wg_deployment_t *deployment, wg_flow_plan_t *flow,

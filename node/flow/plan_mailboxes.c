@@ -17,17 +17,11 @@ const char *const wg_ordering_names[] = {"",
                                          "unordered",
                                          NULL};
 
-wg_route_t wg_mailbox_route(const char *name, const char *stream)
+wg_arbitration_t wg_default_arbitration(wg_mailbox_ordering_t ordering)
 {
-    bool writable = strcmp(stream, "ingress") == 0;
-    wg_route_t route = {.plane = writable ? WG_PLANE_WRITE : WG_PLANE_READ,
-                        .layer = WG_LAYER_INTERNAL,
-                        .family = "mailbox",
-                        .variant = writable ? WG_VARIANT_REQUEST : WG_VARIANT_META,
-                        .version = 1};
-    WG_SET_TEXT(route.owner, name);
-    WG_SET_TEXT(route.stream, stream);
-    return route;
+    return ordering == WG_WEIGHTED_FAIR     ? WG_ARBITRATE_WEIGHTED_FAIR
+           : ordering == WG_PRIORITY_STABLE ? WG_ARBITRATE_STRICT_PRIORITY
+                                            : WG_ARBITRATE_ROUND_ROBIN;
 }
 
 wg_mailbox_plan_t *wg_flow_add(wg_deployment_t *deployment, wg_flow_plan_t *flow, wg_yaml_t *yaml)
@@ -120,9 +114,7 @@ static wg_status_t read_policy(wg_mailbox_plan_t *plan, wg_error_t *error)
     if (delivery == WG_KEY_AFFINE && ordering != WG_KEYED_FIFO)
         return wg_yaml_fail(wg_yaml_get(yaml, "ordering"), error,
                             "key_affine keeps each key's order, so its ordering is keyed_fifo");
-    int arbitration = ordering == WG_WEIGHTED_FAIR     ? WG_ARBITRATE_WEIGHTED_FAIR
-                      : ordering == WG_PRIORITY_STABLE ? WG_ARBITRATE_STRICT_PRIORITY
-                                                       : WG_ARBITRATE_ROUND_ROBIN;
+    int arbitration = (int)wg_default_arbitration((wg_mailbox_ordering_t)ordering);
     WG_TRY(wg_yaml_enum(yaml, "arbitration", arbitrations, &arbitration, error));
     WG_TRY(wg_yaml_enum(yaml, "overflow", wg_overflow_names, &overflow, error));
     WG_TRY(wg_yaml_enum(yaml, "lane", wg_lane_names, &lane, error));
@@ -175,9 +167,8 @@ static wg_status_t resolve_ingress(void *context, wg_deployment_t *deployment,
     wg_mailbox_plan_t *plan = context;
     if (plan->inputs.count < 2 || (route->typed && route->descriptor->identity.node[0]))
         return WG_OK;
-    wg_planned_route_t *source;
-    WG_TRY(wg_deployment_source(deployment, plan->inputs.items[1].named, &source, error));
-    const wg_descriptor_t *from = source->descriptor;
+    WG_TRY(wg_flow_resolve_input(deployment, &plan->inputs.items[1], error));
+    const wg_descriptor_t *from = plan->inputs.items[1].route->descriptor;
     return wg_deployment_infer(route, from->identity.node,
                                route->typed ? route->descriptor->schema.type : from->schema.type,
                                error);
@@ -211,8 +202,8 @@ static wg_status_t imply(wg_deployment_t *deployment, wg_mailbox_plan_t *plan, c
                                error);
 }
 
-static wg_status_t add_routes(wg_deployment_t *deployment, wg_mailbox_plan_t *plan,
-                              wg_error_t *error)
+wg_status_t wg_flow_add_routes(wg_deployment_t *deployment, wg_mailbox_plan_t *plan,
+                               wg_error_t *error)
 {
     WG_TRY(imply(deployment, plan, "ingress", &plan->ingress, error));
     WG_TRY(imply(deployment, plan, "egress", &plan->egress, error));
@@ -222,8 +213,10 @@ static wg_status_t add_routes(wg_deployment_t *deployment, wg_mailbox_plan_t *pl
     }
     wg_descriptor_t *ingress = plan->ingress->descriptor;
     ingress->retention.retained |= plan->durable;
-    WG_TRY(wg_deployment_read_node(deployment, plan->yaml, "node", ingress->identity.node, error));
     WG_PUSH(plan->inputs, (wg_end_plan_t){.route = plan->ingress, .weight = 1});
+    if (plan->queue)
+        return WG_OK;
+    WG_TRY(wg_deployment_read_node(deployment, plan->yaml, "node", ingress->identity.node, error));
     if (!wg_yaml_get(plan->yaml, "schema"))
         return WG_OK;
     wg_schema_t *schema = NULL;
@@ -243,7 +236,7 @@ wg_status_t wg_flow_read_mailboxes(wg_deployment_t *deployment, wg_flow_plan_t *
         WG_TRY(read_bundle(plan, error));
         WG_TRY(read_policy(plan, error));
         WG_TRY(read_consumers(plan, error));
-        WG_TRY(add_routes(deployment, plan, error));
+        WG_TRY(wg_flow_add_routes(deployment, plan, error));
     }
     return WG_OK;
 }

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from harness import example, numbered, until
+from harness import ROOT, example, numbered, until
 
 IN = "write.internal.box.mailbox.ingress"
 EGRESS = "read.internal.box.mailbox.egress"
@@ -283,3 +283,19 @@ def test_the_bridge_example():
     out = example("mailbox-bridge")
     assert "12 records missing" in out
     assert re.findall(r'"serial": ?(\d+)', out) == [str(n) for n in range(12, 20)]
+
+
+def test_a_library_adds_a_mailbox_and_connections(mesh):
+    mesh.start(["cc", "-shared", "-fPIC", "-I", ROOT / "core/include", "-o", mesh.folder / "lib.so",
+                ROOT / "tests/integration/mailbox_library.c"]).wait()
+    file = deploy(mesh, rest="""
+        libraries: [lib.so]
+        routes: {read.raw.t.t.x: {node: a, schema: Job}}
+        """)
+    assert "spill_to_store, capacity 2, durable" in mesh.run("check", file).out
+    a = mesh.node("a")
+    a.run("pub", "read.raw.t.t.x", *JSONL, input=jobs(range(10)))
+    await_held(a, 10)
+    assert [row["n"] for row in a.run("take", "box", "--count", 4).rows] == [3, 2, 1, 0]
+    copied = a.run("sub", "read.raw.t.t.y", "--from", "start", "--count", 10).rows
+    assert [row["n"] for row in copied] == list(range(10))
