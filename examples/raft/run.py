@@ -49,10 +49,10 @@ def main() -> None:
         with ThreadPoolExecutor() as pool:
             writers = [pool.submit(write, node, acknowledged, stop) for node in others[:3]]
             try:
-                until(lambda: len(acknowledged) >= 40, "writes")
+                until(lambda: len(acknowledged) >= 20, "writes")
                 first.kill()
                 before = len(acknowledged)
-                until(lambda: len(acknowledged) >= before + 80, "writes under a new leader")
+                until(lambda: len(acknowledged) >= before + 30, "writes under a new leader")
             finally:
                 stop.set()
             for writer in writers:

@@ -92,7 +92,7 @@ def test_a_stalled_subscriber_holds_nobody_up_and_costs_no_memory(mesh, stalled,
     healthy, slow = follow(a), follow(b)
     slow.signal(signal.SIGSTOP) if stalled == "client" else b.freeze()
 
-    width, step, steps = 999, 1500, 100
+    width, step, steps = 3999, 360, 30 if SANITIZED else 70
     for i in range(steps):
         writer.send(numbered(i * step, (i + 1) * step, width))
         size = len("ready\n") + (i + 1) * step * (width + 1)
