@@ -7,7 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "core/base/varint.h"
+#include "mesh/bookmarks.h"
 #include "node/flow/mailbox.h"
 #include "proto/batch_codec.h"
 #include "proto/message.h"
@@ -40,26 +40,15 @@ static store_key_t input_key(const wg_mailbox_run_t *mailbox, const wg_input_t *
     return key_of(mailbox, "input/%016llx", (unsigned long long)input->route_id);
 }
 
+/* A loss and the `running` flag are stored as a cursor is. */
 static void put_pair(wg_store_t *store, store_key_t key, uint64_t first, uint64_t second)
 {
-    uint8_t value[16];
-    wg_le_store(value, first, 8);
-    wg_le_store(value + 8, second, 8);
-    if (first)
-        wg_store_put(store, wg_text(key.text), WG_KEY(value));
-    else
-        wg_store_delete(store, wg_text(key.text));
+    wg_bookmark_save(store, key.text, (wg_cursor_t){first, second});
 }
 
-/* Zero if absent. */
 static wg_cursor_t get_pair(wg_store_t *store, store_key_t key)
 {
-    wg_buffer_t value = {0};
-    wg_cursor_t pair = {0};
-    if (wg_store_get(store, wg_text(key.text), &value) == WG_OK && value.size == 16)
-        pair = (wg_cursor_t){wg_le_load(value.data, 8), wg_le_load(value.data + 8, 8)};
-    wg_buffer_free(&value);
-    return pair;
+    return wg_bookmark_load(store, key.text);
 }
 
 void wg_letter_save(wg_group_t *group, wg_letter_t *letter)

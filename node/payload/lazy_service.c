@@ -5,6 +5,7 @@
 #include "core/base/text.h"
 #include "core/model/columns.h"
 #include "core/model/extra.h"
+#include "mesh/bookmarks.h"
 #include "node/config/deployment.h"
 #include "node/payload/opening.h"
 
@@ -140,11 +141,9 @@ typedef struct {
 static void emit(opener_t *self, wg_batch_t *batch, wg_cursor_t next)
 {
     wg_writer_write(self->writer, batch);
-    uint8_t cursor[16];
-    wg_le_store(cursor, next.epoch, 8);
-    wg_le_store(cursor + 8, next.offset, 8);
+
     if (self->key.text[0])
-        wg_store_put(self->node->store, wg_text(self->key.text), WG_KEY(cursor));
+        wg_bookmark_save(self->node->store, self->key.text, next);
 }
 
 static void on_opened(void *context, const wg_error_t *error, wg_bytes_t payload)
@@ -212,17 +211,12 @@ static opener_t *start_opener(wg_node_t *node, const planned_t *plan)
     wg_task_init(&self->step, node->loop, step, self);
     wg_read_spec_t spec = {source->identity.route, .name = "open", .changed = step,
                            .context = self};
-    wg_buffer_t cursor = {0};
     if (source->retention.retained) {
         snprintf(self->key.text, sizeof self->key.text, "open/%016llx%016llx",
                  (unsigned long long)wg_route_id(route), (unsigned long long)self->source_id);
-        bool resumes = wg_store_get(node->store, wg_text(self->key.text), &cursor) == WG_OK &&
-                       cursor.size == 16;
-        spec.start = resumes ? WG_START_CURSOR : WG_START_FIRST;
-        if (resumes)
-            spec.cursor = (wg_cursor_t){wg_le_load(cursor.data, 8), wg_le_load(cursor.data + 8, 8)};
+        spec.cursor = wg_bookmark_load(node->store, self->key.text);
+        spec.start = spec.cursor.epoch ? WG_START_CURSOR : WG_START_FIRST;
     }
-    wg_buffer_free(&cursor);
     self->reader = wg_reader_open(node->mesh, &spec);
     self->writer = wg_writer_open(node->mesh, &(wg_write_spec_t){.route = *route,
                                                                  .producer = "open",

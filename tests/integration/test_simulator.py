@@ -39,7 +39,8 @@ def test_raft_commits_and_stays_safe_under_mixed_faults():
 
 
 @pytest.mark.parametrize("name, count", [
-    ("three-nodes", 10), ("weather", 100), ("primitives", 30), ("gossip-100", 1),
+    ("three-nodes", 10), ("mailboxes", 10),
+    ("weather", 100), ("primitives", 30), ("gossip-100", 1),
     ("raft-stale-leader", 10), ("restart-while-restoring", 2)])
 def test_scenario(name, count):
     simulate(SCENARIOS / f"{name}.yaml", "--seeds", seeds(count))

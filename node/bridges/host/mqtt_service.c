@@ -2,8 +2,8 @@
  * acknowledged, so the route's own retention is the spool. */
 #include <stdio.h>
 
-#include "core/base/varint.h"
 #include "core/model/columns.h"
+#include "mesh/bookmarks.h"
 #include "mesh/streams.h"
 #include "node/bridges/host/broker.h"
 #include "node/bridges/outsider.h"
@@ -47,11 +47,9 @@ static void save(void *context)
     bridge_t *self = context;
     for (size_t i = 0; i < self->plan->out_count; i++) {
         outbound_t *out = &self->out[i];
-        uint8_t value[16];
-        wg_le_store(value, out->acknowledged.epoch, 8);
-        wg_le_store(value + 8, out->acknowledged.offset, 8);
+
         if (!wg_cursor_equal(out->saved, out->acknowledged))
-            wg_store_put(self->node->store, wg_text(out->key.text), WG_KEY(value));
+            wg_bookmark_save(self->node->store, out->key.text, out->acknowledged);
         out->saved = out->acknowledged;
     }
 }
@@ -217,11 +215,8 @@ static void load_outbound(bridge_t *self, outbound_t *out, const wg_mqtt_mapping
     snprintf(out->key.text, sizeof out->key.text, "mqtt/%016llx%016llx",
              (unsigned long long)wg_hash(wg_buffer_bytes(&text)),
              (unsigned long long)wg_route_id(&mapping->route->descriptor->identity.route));
-    text.size = 0;
     out->mapping = mapping;
-    if (wg_store_get(self->node->store, wg_text(out->key.text), &text) == WG_OK && text.size == 16)
-        out->saved = out->acknowledged =
-            (wg_cursor_t){wg_le_load(text.data, 8), wg_le_load(text.data + 8, 8)};
+    out->saved = out->acknowledged = wg_bookmark_load(self->node->store, out->key.text);
     wg_buffer_free(&text);
 }
 
