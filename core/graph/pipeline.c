@@ -297,6 +297,11 @@ wg_step_facts_t wg_pipeline_facts(const wg_pipeline_t *pipeline, size_t step)
     return facts;
 }
 
+wg_stage_t *wg_pipeline_stage(wg_pipeline_t *pipeline, size_t step)
+{
+    return &pipeline->stages[step].stage;
+}
+
 void wg_pipeline_report(wg_pipeline_t *pipeline, size_t step, wg_figure_t *visit, void *context)
 {
     wg_running_stage_t *stage = &pipeline->stages[step];

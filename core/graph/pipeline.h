@@ -63,6 +63,8 @@ wg_step_facts_t wg_pipeline_facts(const wg_pipeline_t *pipeline, size_t step);
 /* False past the last lane. */
 bool wg_pipeline_lane(const wg_pipeline_t *pipeline, size_t step, size_t lane,
                       wg_lane_facts_t *facts);
+/* The running operator of a step. */
+wg_stage_t *wg_pipeline_stage(wg_pipeline_t *pipeline, size_t step);
 /* Visits the figures of the step's own `report`. */
 void wg_pipeline_report(wg_pipeline_t *pipeline, size_t step, wg_figure_t *visit, void *context);
 /* Records whose payload did not fit their schema. */

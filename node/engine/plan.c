@@ -69,6 +69,15 @@ static const wg_yaml_t *blamed(const wg_graph_t *graph, const wg_yaml_t *route)
     return at;
 }
 
+wg_status_t wg_engine_connect(wg_engine_plan_t *plan, wg_stream_t stream, wg_planned_route_t *route,
+                              wg_yaml_t *at, wg_error_t *error)
+{
+    wg_writable_t sink = wg_port_writable(plan->graph, wg_engine_port(plan, route));
+    if (wg_graph_connect(plan->graph, stream, sink, error) != WG_OK)
+        return wg_yaml_locate(blamed(plan->graph, route->yaml), WG_INVALID, error);
+    return publish(plan, at, error);
+}
+
 static wg_status_t read_inputs(wg_engine_plan_t *plan, wg_yaml_t *yaml, wg_stream_t *stream,
                                wg_error_t *error)
 {
@@ -107,15 +116,11 @@ static wg_status_t derive(void *context, wg_deployment_t *deployment, wg_planned
         stream = wg_stream_apply(graph, stream, op, spec);
         graph->links.items[stream.id - 1].origin = settings ? settings : item;
     }
-    wg_writable_t sink = wg_port_writable(graph, wg_engine_port(plan, route));
-    if (wg_graph_connect(graph, stream, sink, error) != WG_OK)
-        return wg_yaml_locate(blamed(graph, route->yaml), WG_INVALID, error);
-    return publish(plan, ops ? ops : route->yaml, error);
+    return wg_engine_connect(plan, stream, route, ops ? ops : route->yaml, error);
 }
 
-/* An outlet is settled together with the route whose operator feeds it. */
-static wg_status_t resolve_outlet(void *context, wg_deployment_t *deployment,
-                                  wg_planned_route_t *route, wg_error_t *error)
+wg_status_t wg_engine_resolve_outlet(void *context, wg_deployment_t *deployment,
+                                     wg_planned_route_t *route, wg_error_t *error)
 {
     (void)route;
     return wg_deployment_resolve(deployment, context, error);
@@ -136,7 +141,8 @@ static wg_status_t claim_outlets(wg_engine_plan_t *plan, wg_planned_route_t *rou
         WG_TRY(wg_yaml_route(value, NULL, &outlet, error));
         WG_TRY(wg_deployment_claim(
             wg_deployment_imply(plan->deployment, &outlet, value),
-            &(wg_claim_t){op->name, WG_PRODUCER_TRANSFORM, resolve_outlet, route}, error));
+            &(wg_claim_t){op->name, WG_PRODUCER_TRANSFORM, wg_engine_resolve_outlet, route},
+            error));
     }
     return WG_OK;
 }

@@ -33,6 +33,13 @@ WG_YAML_GETTER(wg_yaml_taints, wg_taints_t *out);
 /* The port of a route of the deployment. */
 wg_port_t wg_engine_port(wg_engine_plan_t *plan, const wg_planned_route_t *route);
 
+/* For a resolver: makes the stream the source of the route. `at` stands for the edges it adds. */
+WG_NODISCARD wg_status_t wg_engine_connect(wg_engine_plan_t *plan, wg_stream_t stream,
+                                           wg_planned_route_t *route, wg_yaml_t *at,
+                                           wg_error_t *error);
+/* The resolver of an outlet, which is settled with the route in `context` whose flow feeds it. */
+wg_route_resolver_t wg_engine_resolve_outlet;
+
 /* Loads a shared library for good, and gives its `wg_library`. */
 WG_NODISCARD wg_status_t wg_library_load(const char *path, const wg_library_t **out,
                                          wg_error_t *error);

@@ -133,6 +133,7 @@ typedef struct {
 
 typedef struct {
     wg_keying_t keying;
+    bool by_time; /* A record does not replace a row with a later event time. */
 } wg_materialize_spec_t;
 
 /* Of the four clock operators. Only `affine_clock_repair` takes more than `to`: it gives
