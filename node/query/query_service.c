@@ -1,8 +1,12 @@
 /* Takes queries that come as calls, and reads the keys that hide a route from them. */
+#include <inttypes.h>
+
 #include "mesh/calls.h"
 #include "node/config/deployment.h"
 #include "node/query/job.h"
 #include "node/query/messages.h"
+
+enum { JSON_MAX_BYTES = 64 << 10 };
 
 typedef struct {
     wg_node_t *node;
@@ -54,6 +58,64 @@ static void take_part(void *context, wg_request_t *call)
     take(context, call, true);
 }
 
+static void reply_as_json(void *context, const wg_error_t *error, json_t *response)
+{
+    if (error) {
+        wg_request_fail(context, error);
+        return;
+    }
+    wg_buffer_t body = {0};
+    json_object_del(response, "items");
+    wg_json_write(response, &body);
+    wg_request_reply(context, wg_buffer_bytes(&body));
+    wg_buffer_free(&body);
+}
+
+static wg_status_t read_json(json_t *given, json_t *request, wg_error_t *error)
+{
+    if (!json_is_object(given))
+        return wg_fail(error, WG_INVALID, "a query is a JSON object of at most 64 KiB");
+    wg_json_set_text(request, "query", wg_json_text_of(given, "query"));
+    json_object_del(given, "query");
+    const char *key;
+    json_t *value;
+    json_object_foreach (given, key, value) {
+        char number[32] = "";
+        if (json_is_integer(value))
+            snprintf(number, sizeof number, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+        WG_TRY(wg_request_set(request, key,
+                              json_is_string(value) ? json_string_value(value) : number, error));
+    }
+    return WG_OK;
+}
+
+/* For clients without Protobuf: the request and response of HTTP, over a link. */
+static void take_json(void *context, wg_request_t *call)
+{
+    json_t *request = json_object();
+    json_t *given = call->body.size <= JSON_MAX_BYTES
+                        ? json_loadb((const char *)call->body.data, call->body.size, 0, NULL)
+                        : NULL;
+    wg_error_t error;
+    if (read_json(given, request, &error) == WG_OK)
+        wg_query_start(
+            ((service_t *)context)->node,
+            &(wg_query_spec_t){&call->caller, request, .answered = reply_as_json, .context = call});
+    else
+        wg_request_fail(call, &error);
+    json_decref(given);
+    json_decref(request);
+}
+
+/* Spares a client the hash: from a route's text to the first part of its records' ids. */
+static void take_route_id(void *context, wg_request_t *call)
+{
+    (void)context;
+    char id[17];
+    snprintf(id, sizeof id, "%016" PRIx64, wg_hash(call->body));
+    wg_request_reply(call, wg_text(id));
+}
+
 static wg_status_t read_switches(wg_yaml_t *route, wg_descriptor_t *descriptor, wg_error_t *error)
 {
     wg_yaml_t *visible = NULL, *debug = NULL;
@@ -85,6 +147,10 @@ static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_e
     service_t *service = *state = WG_NEW(service_t);
     service->node = node;
     wg_mesh_serve(node->mesh, &(wg_handler_t){"query", take_query, service, .for_clients = true});
+    wg_mesh_serve(node->mesh,
+                  &(wg_handler_t){"query.json", take_json, service, .for_clients = true});
+    wg_mesh_serve(node->mesh,
+                  &(wg_handler_t){"query.route_id", take_route_id, .for_clients = true});
     wg_mesh_serve(node->mesh, &(wg_handler_t){"query.part", take_part, service});
     return WG_OK;
 }
@@ -94,6 +160,8 @@ static void stop(void *state)
     service_t *service = state;
     wg_queries_abort(&service->queries);
     wg_mesh_withdraw(service->node->mesh, "query");
+    wg_mesh_withdraw(service->node->mesh, "query.json");
+    wg_mesh_withdraw(service->node->mesh, "query.route_id");
     wg_mesh_withdraw(service->node->mesh, "query.part");
     free(service);
 }

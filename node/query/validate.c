@@ -57,6 +57,20 @@ static void check_route(void *context, const wg_route_facts_t *facts)
     check_copies(query, facts->descriptor);
 }
 
+/* Of the file's values and the paths to them, whatever the order of keys; 0 if it has none. What a
+ * program has installed is at line 0, and is no part of the file. */
+static uint64_t fingerprint(const wg_yaml_t *yaml, uint64_t path)
+{
+    uint64_t sum = 0, index = 0;
+    for (const wg_yaml_t *item = yaml->first; item; item = item->next, index++) {
+        uint64_t parts[] = {path, item->key ? wg_hash(wg_text(item->key)) : index,
+                            wg_hash(wg_bytes(item->text, item->size))};
+        uint64_t own = wg_hash(WG_KEY(parts));
+        sum += item->at.line ? own + fingerprint(item, own) : 0;
+    }
+    return sum;
+}
+
 void wg_validate_part(wg_query_t *query)
 {
     const wg_deployment_t *deployment = query->node->deployment;
@@ -64,13 +78,10 @@ void wg_validate_part(wg_query_t *query)
     const wg_error_t *trouble = wg_store_trouble(query->mesh->store);
     if (trouble)
         wg_json_set_text(finding(query, NULL, "violation", "store"), "text", trouble->message);
-    if (deployment->nodes.count == 0)
-        return;
-    wg_buffer_t text = {0};
-    wg_yaml_fingerprint(deployment->yaml, &text);
-    wg_json_set_format(finding(query, NULL, "note", "deployment"), "text", "%016" PRIx64,
-                       wg_hash(wg_buffer_bytes(&text)));
-    wg_buffer_free(&text);
+    uint64_t print = fingerprint(deployment->yaml, 1);
+    if (print)
+        wg_json_set_format(finding(query, NULL, "note", "deployment"), "text", "%016" PRIx64,
+                           print);
 }
 
 static bool is_fingerprint(const json_t *row)
