@@ -2,6 +2,7 @@
 
 import json
 
+from emulated import LineDevice
 from harness import Mesh, until
 
 RAW = "read.raw.imu.accel.sample"
@@ -10,6 +11,7 @@ MEAN = "read.logical.imu.accel.second"
 FUSED = "read.logical.imu.fused.sample"
 THIN = "read.logical.imu.accel.thinned"
 NOTES = "read.raw.crew.log.notes"
+FAN = "write.logical.engine.fan.speed"
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
 FILE = f"""
@@ -41,6 +43,21 @@ routes:
     ops: [sample: {{every: 200ms}}]
     retain: {{max: 10MB}}
 """
+WITH_A_FAN = f"""{FILE}
+devices:
+  engine: {{node: a, serial: {{path: tty, baud: 115200}}}}
+writes:
+  {FAN}:
+    schema: {{percent: u32}}
+    to: {{device: engine, send: "FAN,{{percent}}\\n", reported: "F,{{percent}}"}}
+    retry: {{mode: fixed_backoff, backoff: 50ms}}
+    expires: 10m
+"""
+
+
+def fan(mesh):
+    """The device of WITH_A_FAN; use it in a `with`."""
+    return LineDevice(mesh.folder / "tty", lambda line: f"F,{line[4:]}\n")
 
 
 def samples(first, end, sign=1):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from asking import FILE, FUSED, GYRO, MARKUP, MEAN, NOTES, RAW, THIN, fill, samples
+from asking import FAN, FUSED, GYRO, MARKUP, MEAN, NOTES, RAW, THIN, WITH_A_FAN, fan, fill, samples
 from browser import CHROMIUM, Browser
 from harness import until
 
@@ -56,7 +56,7 @@ def follow_the_dataflow_to_a_trace(browser):
 def test_every_page(mesh):
     (mesh.folder / "token").write_text(TOKEN)
     a, b, _ = fill(
-        mesh, FILE.replace('"127.0.0.1:13"', '{listen: "127.0.0.1:13", token_file: token}'))
+        mesh, WITH_A_FAN.replace('"127.0.0.1:13"', '{listen: "127.0.0.1:13", token_file: token}'))
     url = f"http://127.0.0.1:{mesh.port(13)}/"
     with Browser(mesh.folder) as browser:
         browser.open(url)
@@ -68,7 +68,9 @@ def test_every_page(mesh):
         follow_a_route(browser, a)
         follow_the_dataflow_to_a_trace(browser)
         browser.click("nav a[href='#/shadows']")
-        browser.shows("main", "no write bindings")
+        with fan(mesh):
+            b.run("write", FAN, "percent=61", "--wait")
+            browser.shows(".shadows tr", "percent616161")
 
         browser.resize(375, 700, "dark")
         for page, sign in [(f"trace/{NOTES}", ".vertex"), (f"route/{NOTES}", "h1"),

@@ -4,7 +4,8 @@ import base64
 
 import pytest
 
-from asking import FILE, FUSED, GYRO, MARKUP, MEAN, NOTES, RAW, THIN, ask, fill, one
+from asking import (FAN, FILE, FUSED, GYRO, MARKUP, MEAN, NOTES, RAW, THIN, WITH_A_FAN, ask, fan,
+                    fill, one, samples)
 from harness import Mesh, numbered, until
 from wire import Wire, pb
 from wiregraph.v1 import query_pb2 as qb
@@ -138,6 +139,24 @@ def test_a_trace_crosses_windows_joins_and_nodes(nodes):
     assert "DELIVERY_SAMPLED" in one(hops, route=THIN, id=thinned["envelope"]["id"])["taints"]
     until(lambda: f"└─ from {RAW} on a  10 records"
           in c.run("trace", MEAN, "--last", "--tree", status=None).out, "a tree")
+
+
+def test_a_reading_is_traced_to_the_command_that_it_caused(mesh):
+    wish = "read.logical.engine.fan.wish"
+    mesh.deploy(WITH_A_FAN.replace("routes:", f"""connect: [{{from: {wish}, to: {FAN}}}]
+routes:
+  {wish}: {{node: b, from: {RAW}, ops: [map: {{percent: u32(x)}}], retain: true}}"""))
+    with fan(mesh):
+        a, _, c = mesh.up("a", "b", "c")
+        a.run("pub", RAW, "--format", "jsonl", input=samples(42, 43))
+        until(lambda: call(c, pattern=FAN, shadow={}).shadow.rows[0].effective.json
+              == '{"percent":42}', "the fan to obey")
+    reading = ask(c, "latest", RAW)[0]["id"]
+    one(ask(c, "trace", reading), route=FAN, direction="downstream", fields={"percent": 42})
+    assert [hop["route"] for hop in ask(c, "trace", FAN, "--last")
+            if hop["direction"] == "upstream"] == [wish, RAW]
+    one(ask(c, "catalog", f"{FAN}.desired"), binding=FAN)
+    one(ask(c, "topology"), type="edge", kind="device", label="engine", **{"from": FAN})
 
 
 def test_requests_and_responses_are_records_of_query_routes(mesh):

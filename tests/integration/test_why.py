@@ -8,6 +8,7 @@ import threading
 from contextlib import contextmanager
 
 from asking import FILE, FUSED, GYRO, MEAN, RAW, ask, samples
+from emulated import Port
 from harness import numbered, until
 
 SMOOTH = "read.logical.imu.accel.smooth"
@@ -43,6 +44,15 @@ def test_no_publisher_and_then_no_fault(mesh):
     writer = a.spawn("pub", RAW, "--format", "jsonl")
     until(lambda: writer.send(samples(0, 1))
           or f"{SMOOTH} is flowing:" in b.run("why", SMOOTH, status=None).out)
+
+
+def test_a_silent_device(mesh):
+    mesh.deploy(CHAIN.replace("retain: true", 'from: {device: imu, match: "{t},{x}"}')
+                + "devices: {imu: {node: a, serial: {path: tty, baud: 9600}}}\n")
+    with Port(mesh.folder / "tty"):
+        a, b = mesh.up("a", "b")
+        answer = blames(b, SMOOTH, "silent_device")
+    assert "device imu" in answer["text"] and answer["path"] == [SMOOTH, RAW]
 
 
 def test_a_dead_node(mesh):
