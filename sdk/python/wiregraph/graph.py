@@ -1,0 +1,204 @@
+"""The connection to a node, and everything that begins there."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, Callable, Generic, Iterator, TypeVar, overload
+
+from . import _wire
+from ._link import CALL_SECONDS, Link
+from ._reading import ReadSpec, Subscription
+from .control import ControlLoop
+from .enums import Overflow
+from .errors import Invalid
+from .installing import Installed, Installer
+from .mailboxes import Egress, Ingress, Mailbox, MailboxRef, MailboxSpec
+from .operators import settings
+from .ports import ReadablePort, WritablePort, WriteBinding, expect
+from .queries import Query, Response, ask
+from .records import Batch, Bookmark, ClosedEnvelope, Gap, OpenedEnvelope, PortDescriptor, Start
+from .schemas import LifecycleIntent, LifecycleObservation, Schema
+from .streams import MetaStream, Plan, Stream, report_gap
+from .workers import feed
+from .writing import WriteIntent, Writer, WriteTicket
+
+T = TypeVar("T")
+Desired = TypeVar("Desired")
+State = TypeVar("State")
+
+SYSTEM_DATA = Path("/var/lib/wiregraph")
+
+
+def _data_directory() -> Path:
+    """As the `wiregraph` program chooses it."""
+    if named := os.environ.get("WIREGRAPH_DATA"):
+        return Path(named)
+    own = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "wiregraph").expanduser()
+    return own if os.geteuid() and (own.exists() or not SYSTEM_DATA.exists()) else SYSTEM_DATA
+
+
+class Readable(Generic[T]):
+    """A route that is being read."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def meta(self) -> MetaStream[T]:
+        return MetaStream(self._plan)
+
+    def open(self) -> Stream[T]:
+        return Stream(self._plan)
+
+    def _last(self) -> contextlib.closing[Subscription]:
+        installer = self._plan.installer
+        return contextlib.closing(Subscription(installer.link, self._plan.source,
+                                               ReadSpec(Start.Last, bounded=True), installer.name))
+
+    def latest(self) -> ClosedEnvelope[T] | None:
+        """None if the route has no record, or ends with a gap."""
+        with self._last() as subscription:
+            taken = subscription.take(CALL_SECONDS)
+        return ClosedEnvelope(taken[0], taken[1][0]) if taken and taken[1] else None
+
+    def describe(self) -> PortDescriptor:
+        with self._last() as subscription:
+            return subscription.await_open(CALL_SECONDS)
+
+    def rows(self) -> Iterator[OpenedEnvelope[T]]:
+        """Of a materialized view: the last record of each key."""
+        link, port, after = self._plan.installer.link, self._plan.source, b""
+        while True:
+            reply = _wire.Message(link.call("state", _wire.blob(1, port.route.full) + after,
+                                            repeatable=True))
+            if reply.blob(2):
+                descriptor = PortDescriptor.decode(reply.blob(1))
+                batch = Batch(reply.message(2), None, descriptor,
+                              port.schema.bound_to(port.route, descriptor.fields), link)
+                for index in range(batch.count):
+                    yield OpenedEnvelope(batch, index)
+            if not reply.number(3):
+                return
+            after = _wire.nested(3, reply.blob(4))
+
+
+class Binding(Generic[T, Desired, State]):
+    """The ports of a write binding, on a graph."""
+
+    def __init__(self, graph: Graph, binding: WriteBinding[T, Desired, State]) -> None:
+        self.request, self.desired, self.ack = binding.request, binding.desired, binding.ack
+        self.reported, self.effective = binding.reported, binding.effective
+        self._graph = graph
+
+    def write(self, intent: WriteIntent[T] | T) -> WriteTicket:
+        return self._graph.write(self.request).write(intent)
+
+
+class Graph:
+    """A client of the node whose directory is `data`, or of the one `at` HOST:PORT with the
+    credentials in `data`. It reconnects and resumes by itself. Use it in a `with`."""
+
+    def __init__(self, data: Path | str | None = None, at: str | None = None,
+                 name: str = "python") -> None:
+        if not re.fullmatch(r"[\w-]{1,47}", name, re.ASCII):
+            raise Invalid("a name has 1 to 47 letters, digits, '_' and '-'")
+        self._link = Link(Path(data) if data else _data_directory(), at)
+        self._installer = Installer(self._link, name)
+        self._writers: dict[tuple[object, ...], Writer[Any]] = {}
+        self._mailboxes: dict[object, Mailbox[Any]] = {}
+
+    def __enter__(self) -> Graph:
+        return self
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        self.close(flush=kind is None)
+
+    def close(self, flush: bool = True) -> None:
+        """Waits for what was written to be acknowledged, and raises if any of it may be lost."""
+        with contextlib.ExitStack() as closing:
+            closing.callback(self._link.close)
+            for closer in self._installer.closers:
+                closing.callback(closer)
+            for writer in self._writers.values() if flush else ():
+                if not writer.closed or writer.unconfirmed:
+                    closing.callback(writer.close)
+            self._writers.clear()
+
+    @property
+    def node(self) -> str:
+        return self._link.node
+
+    def read(self, port: ReadablePort[T], start: Start | Bookmark | datetime = Start.Now, *,
+             history: bool = False, lossy: bool = False, timeout: timedelta | None = None,
+             on_gap: Callable[[Gap], None] = report_gap) -> Readable[T]:
+        """With `history`, reading ends where the route ends now. A `lossy` reader takes gaps
+        instead of slowing a publisher. `timeout` is the longest wait for a record."""
+        expect(port, ReadablePort)
+        expect(start, Start, Bookmark, datetime)
+        start = Start.First if history and start is Start.Now else start
+        return Readable(Plan(self._installer, port, port.schema, ReadSpec(start, history, lossy),
+                             on_gap, timeout))
+
+    @overload
+    def write(self, target: WritablePort[T], *, retain: bool = False) -> Writer[T]: ...
+    @overload
+    def write(self, target: WritablePort[T], intent: WriteIntent[T] | T) -> WriteTicket: ...
+    @overload
+    def write(self, target: WriteBinding[T, Desired, State]) -> Binding[T, Desired, State]: ...
+
+    def write(self, target: Any, intent: Any = None, *, retain: bool = False) -> Any:
+        """The graph's writer of a port, or one write through it; or a binding's ports. An unknown
+        route is declared on this node, and with `retain` keeps its history."""
+        expect(target, WritablePort, WriteBinding)
+        if isinstance(target, WriteBinding):
+            return Binding(self, target)
+        key = type(target), target.route, target.schema
+        if key not in self._writers or self._writers[key].closed:
+            self._writers[key] = Writer(self._link, target, self._installer.name, retain)
+        return self._writers[key] if intent is None else self._writers[key].write(intent)
+
+    def lifecycle(self, device: WriteBinding[LifecycleIntent, Desired, LifecycleObservation]
+                  ) -> Binding[LifecycleIntent, Desired, LifecycleObservation]:
+        return self.write(device)
+
+    def mailbox(self, what: MailboxSpec | MailboxRef[T], of: Schema[T] | None = None) -> Mailbox[T]:
+        """A spec is installed at once if `of` gives its type, else when it is first connected."""
+        expect(what, MailboxSpec, MailboxRef)
+        if what not in self._mailboxes:
+            self._mailboxes[what] = Mailbox(self._installer, what, of)
+        return self._mailboxes[what]
+
+    def connect(self, source: ReadablePort[T] | Stream[T] | MetaStream[T] | Mailbox[T],
+                sink: WritablePort[T] | Mailbox[T], *, pressure: Overflow | None = None,
+                capacity: int | None = None) -> Installed:
+        """Installs a connection in the node. `pressure` and `capacity` are for one between ports;
+        they override the defaults of the sink, the source and the file."""
+        expect(source, ReadablePort, Stream, MetaStream, Mailbox)
+        expect(sink, WritablePort, Mailbox)
+        start = source.mailbox if isinstance(source, Egress) else source
+        end = sink.mailbox if isinstance(sink, Ingress) else sink
+        edge = settings(pressure=pressure, capacity=capacity)
+        if edge and (isinstance(start, Mailbox) or isinstance(end, Mailbox)):
+            raise Invalid("a mailbox has its own overflow and capacity")
+        if isinstance(start, Mailbox):
+            return start._connect(end.ingress if isinstance(end, Mailbox) else end, False)
+        plan = (self.read(start).open() if isinstance(start, ReadablePort) else start).plan
+        if isinstance(end, Mailbox):
+            return feed(end, plan)
+        if plan.steps:
+            routes = plan.routes(end.route, **edge)
+            return self._installer.install(str(end.route), {"routes": routes})
+        ends = {"from": str(plan.source.route), "to": str(end.route)}
+        return self._installer.install(" to ".join(ends.values()), {"connect": [ends | edge]})
+
+    def install(self, loop: ControlLoop) -> Installed:
+        expect(loop, ControlLoop)
+        return self._installer.install(f"loop {loop.name}", loop.addition(self.node))
+
+    def query(self, query: Query, timeout: timedelta = timedelta(seconds=5)) -> Response:
+        """`timeout` is how long the node waits for the others; see `Response.missing`."""
+        expect(query, Query)
+        return ask(self._link, query, timeout)
