@@ -6,11 +6,11 @@ from localmesh import Mesh, say
 def main() -> None:
     with Mesh() as mesh:
         node = mesh.node("planner")
-        for request, seed in {"request_1": [], "request_2": ["--seed", "7"]}.items():
+        for request, seed in ("request_1", ""), ("request_2", "--seed 7"):
             say(f"Jitter for {request}, {'from a seed' if seed else 'unseeded'}")
             route = f"read.ephemeral.planner.{request}.jitter"
             node.run("ephemeral", route, "--ttl", "5m", "--entropy", 2, "--correlation", request,
-                     *seed)
+                     *seed.split())
             for row in node.run("sub", route, "--from", "start", "--count", 2, "--envelope").rows:
                 print(row["value"], *row["envelope"]["taints"])
 

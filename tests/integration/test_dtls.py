@@ -18,8 +18,9 @@ routes:
 
 
 def buoy(mesh, key):
-    return mesh.start(["openssl", "s_client", "-dtls1_2", "-quiet", "-cipher", "PSK-AES128-CCM8:@SECLEVEL=0",
-                       "-psk", key, "-psk_identity", "buoy", "-connect", f"127.0.0.1:{mesh.port(1)}"])
+    return mesh.start(["openssl", "s_client", "-dtls1_2", "-quiet",
+                       "-cipher", "PSK-AES128-CCM8:@SECLEVEL=0", "-psk", key,
+                       "-psk_identity", "buoy", "-connect", f"127.0.0.1:{mesh.port(1)}"])
 
 
 def test_only_a_device_with_the_key_is_heard(mesh):
