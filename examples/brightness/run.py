@@ -30,7 +30,7 @@ def main() -> None:
             say("Asking for 0.8")
             dim(hall, 0.8)
         say("The lamp loses its power")
-        print(*until(lambda: hall.rows("shadow", LOGICAL)[0]["taints"]))
+        print(until(lambda: " ".join(hall.rows("shadow", LOGICAL)[0]["taints"])))
         with LineDevice(mesh.folder / "ttyLAMP", lamp) as device:
             print("on its return it is sent", until(lambda: device.heard)[0])
 

@@ -31,7 +31,7 @@ def main() -> None:
         mesh.deploy(Path(__file__).with_name("mesh.yaml"))
         panel = mesh.node("panel")
         say("The loop counts to five")
-        until(lambda: panel.rows("shadow", COUNTER)[0]["effective"] == {"value": 5})
+        until(lambda: bool(panel.rows("shadow", COUNTER)[0]["effective"] == {"value": 5}))
         say("A person adds ten, and sends the same request again")
         for _ in range(2):
             print(panel.run("write", COUNTER, "by=10", "--key", "add-ten", "--wait").out, end="")

@@ -12,7 +12,7 @@ typedef struct {
     wg_cobs_t cobs;
     wg_buffer_t stuffed;
     wg_buffer_t rest; /* Of a message that did not fit the window. */
-    bool linked, refused;
+    bool paced, linked, refused;
     wg_task_t poll;
     uint64_t *refused_frames, *retransmitted;
 } framed_t;
@@ -51,7 +51,10 @@ static void on_session(void *context, bool up)
 static bool has_room(const framed_t *framed)
 {
     const wg_arq_t *arq = &framed->arq;
-    return arq->up && !framed->rest.size && arq->next - arq->acked < arq->window;
+    /* On a slow line, a window of unsent frames would hold the next urgent message for seconds. */
+    const wg_arq_slot_t *last = &framed->slots[(arq->next - 1) % WG_ARQ_MAX_WINDOW];
+    bool backlog = framed->paced && last->size && !last->tries;
+    return arq->up && !backlog && !framed->rest.size && arq->next - arq->acked < arq->window;
 }
 
 static void on_poll(void *context)
@@ -62,14 +65,14 @@ static void on_poll(void *context)
     if (framed->rest.size)
         wg_buffer_consume(&framed->rest,
                           wg_arq_write(&framed->arq, framed->rest.data, framed->rest.size));
-    if (framed->refused && has_room(framed)) {
-        framed->refused = false;
-        wg_carrier_tell(&framed->carrier, WG_CARRIER_WRITABLE, NULL);
-    }
     wg_task_after(&framed->poll, WG_MS(wg_arq_poll(&framed->arq, now_ms(framed))));
     *framed->refused_frames += framed->arq.refused;
     *framed->retransmitted += framed->arq.retransmitted;
     framed->arq.refused = framed->arq.retransmitted = 0;
+    if (framed->refused && has_room(framed)) {
+        framed->refused = false;
+        wg_carrier_tell(&framed->carrier, WG_CARRIER_WRITABLE, NULL);
+    }
 }
 
 static void on_received(void *context, wg_bytes_t bytes)
@@ -141,6 +144,7 @@ wg_carrier_t *wg_framed_carrier(wg_loop_t *loop, wg_carrier_t *inner, const wg_l
     framed->carrier = (wg_carrier_t){.ops = &OPS, .datagrams = true, .mtu = WG_FRAMED_MAX_BYTES};
     framed->inner = inner;
     framed->loop = loop;
+    framed->paced = spec->baud || spec->bitrate;
     framed->cobs = (wg_cobs_t){wg_alloc(spec->mtu), spec->mtu};
     framed->refused_frames = wg_counter(loop, "link_frames_refused_total{%s}", label);
     framed->retransmitted = wg_counter(loop, "link_frames_retransmitted_total{%s}", label);

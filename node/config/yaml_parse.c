@@ -38,6 +38,16 @@ static wg_position_t position_of_byte(wg_bytes_t text, size_t offset)
     return at;
 }
 
+/* What copying from a page or a chat leaves behind, or "". */
+static const char *remedy_for_pasting(wg_bytes_t text)
+{
+    if (memmem(text.data, text.size, "```", 3))
+        return "remove the ``` lines around the text";
+    return memmem(text.data, text.size, "\xc2\xa0", 2)
+               ? "the file has no-break spaces; retype them as plain ones"
+               : "";
+}
+
 static wg_status_t explain_syntax(const reader_t *reader)
 {
     static const struct {
@@ -58,7 +68,7 @@ static wg_status_t explain_syntax(const reader_t *reader)
     if (parser->error == YAML_READER_ERROR)
         return fail_at(reader, position_of_byte(reader->text, parser->problem_offset), problem,
                        "save the file as UTF-8 text");
-    const char *remedy = "";
+    const char *remedy = remedy_for_pasting(reader->text);
     for (size_t i = 0; i < WG_COUNT(REMEDIES) && !*remedy; i++) {
         if (strstr(problem, REMEDIES[i].problem))
             remedy = REMEDIES[i].remedy;

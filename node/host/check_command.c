@@ -51,6 +51,11 @@ static wg_status_t run(const wg_arguments_t *arguments, wg_error_t *error)
     const char *path = wg_operand(arguments, 0);
     wg_deployment_t *deployment;
     WG_TRY(wg_deployment_load(path, &deployment, error));
+    if (deployment->yaml->kind == WG_YAML_NULL) {
+        wg_yaml_fail(deployment->yaml, error, "the file is empty; it needs at least 'nodes:'");
+        wg_deployment_release(deployment);
+        return WG_INVALID;
+    }
     bool json = wg_flag(arguments, "json");
     if (json || wg_flag(arguments, "routes"))
         print_routes(arguments, deployment);

@@ -24,9 +24,10 @@ def run(bench: Bench) -> None:
         mesh.deploy(FILE)
         node = mesh.node("a")
         until((mesh.folder / "ring").exists)
-        for case, ring, socket in [("between two processes", [], []),
-                                   ("into a node", [mesh.folder / "ring"],
-                                    [node.data / "node.sock"])]:
+        cases: list[tuple[str, list[object], list[object]]] = [
+            ("between two processes", [], []),
+            ("into a node", [mesh.folder / "ring"], [node.data / "node.sock"])]
+        for case, ring, socket in cases:
             rates = bench.compare(f"Frames of 1 MiB {case}", "GB/s", {
                 "shared memory": partial(rate, mesh, "shm", count, *ring),
                 "Unix socket": partial(rate, mesh, "socket", count, *socket)})

@@ -12,6 +12,7 @@ import pytest
 from emulated import Port
 from far_ends import FEND
 from harness import numbered, until
+from secured import secured
 
 ROUTE = "read.raw.buoy.wave.height"
 LINKS = {
@@ -28,8 +29,10 @@ class Weather:
 
     def __init__(self, seed, rate):
         self.random, self.rate, self.held, self.harmed = random.Random(seed), rate, [], 0
+        self.seen = bytearray()
 
     def pass_on(self, frame):
+        self.seen += frame
         fate = self.random.random() / self.rate if self.rate else 3
         self.harmed += fate < 3
         if fate < 1:
@@ -138,3 +141,12 @@ def test_a_node_on_a_serial_line_is_a_member_that_others_reach(mesh):
         buoy.run("pub", "read.raw.buoy.new.route", "--retain", input=lines)
         assert office.run("sub", "read.raw.buoy.new.route", "--from", "start", "--count",
                           2000).out == lines
+
+
+def test_a_secured_mesh_runs_tls_over_the_wire(mesh):
+    deploy(mesh, "serial", '{buoy: {}, shore: {listen: "127.0.0.1:7640"}}')
+    with medium(mesh, "serial", 0) as weathers:
+        shore, buoy = secured(mesh, "shore", "buoy")
+        buoy.run("pub", ROUTE, input="confidential\n")
+        assert shore.run("sub", ROUTE, "--from", "start", "--count", 1).out == "confidential\n"
+        assert len(weathers[0].seen) > 1000 and b"confidential" not in weathers[0].seen

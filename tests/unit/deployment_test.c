@@ -18,6 +18,8 @@ static const char *const REFUSED[][2] = {
     {"mesh: a\nnodes: \xe9t\xe9", "f:2:9: invalid trailing UTF-8 octet; save the file as UTF-8"},
     {"mesh: \"a\nnodes: {}\n", "f:1:7: found unexpected end of stream; close the quotation mark"},
     {"a: [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "nested more than 32 deep"},
+    {"```yaml\nmesh: a\n```", "remove the ``` lines"},
+    {"mesh:\xc2\xa0x\nnodes: {}", "no-break spaces"},
     {"- a", "f:1:1: a deployment file is a map"},
     {"node: {a: {}}", "f:1:1: unknown key 'node'; did you mean 'nodes'?"},
     {"nodes: {a: {listen: 7640}}", "f:1:21: '7640' is not an address"},
@@ -133,7 +135,8 @@ static wg_descriptor_t *unusual_descriptor(void)
     descriptor->identity.aliases[descriptor->identity.alias_count++] = route;
     WG_SET_TEXT(descriptor->identity.description, "Any text.");
     WG_SET_TEXT(descriptor->time.field, "t");
-    WG_SET_TEXT(descriptor->retention.copies[descriptor->retention.copy_count++], "shore");
+    WG_SET_TEXT(descriptor->retention.copies[0], "shore");
+    descriptor->retention.copy_count = 1;
     WG_SET_TEXT(descriptor->environment.transport, "ble");
     descriptor->time.taints = WG_TRUST_UNVERIFIED;
     descriptor->ordering.partitions = 4;
