@@ -230,19 +230,20 @@ static inline bool earlier(const wg_slot_t *a, const wg_slot_t *b)
     return a->due_ns != b->due_ns ? a->due_ns < b->due_ns : a->serial < b->serial;
 }
 
-/* Puts `slot` in the heap, starting from the free place `at`. */
+/* Puts `slot` in the heap, starting from the free place `at`. A slot is seldom due before others,
+ * so the free place goes all the way down first, which takes half the comparisons. */
 static void settle(wg_cells_t *cells, wg_slot_t *slot, size_t at)
 {
     wg_slot_t **heap = cells->heap.items;
-    for (; at > 0 && earlier(slot, heap[(at - 1) / 2]); at = (at - 1) / 2) {
-        heap[at] = heap[(at - 1) / 2];
+    size_t count = cells->heap.count;
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        if (child + 1 < count && earlier(heap[child + 1], heap[child]))
+            child++;
+        heap[at] = heap[child];
         heap[at]->heap_index = (uint32_t)at + 1;
     }
-    for (size_t child; (child = 2 * at + 1) < cells->heap.count; at = child) {
-        child += child + 1 < cells->heap.count && earlier(heap[child + 1], heap[child]);
-        if (!earlier(heap[child], slot))
-            break;
-        heap[at] = heap[child];
+    for (; at > 0 && earlier(slot, heap[(at - 1) / 2]); at = (at - 1) / 2) {
+        heap[at] = heap[(at - 1) / 2];
         heap[at]->heap_index = (uint32_t)at + 1;
     }
     heap[at] = slot;

@@ -57,6 +57,7 @@ void wg_ais_processor_clear(wg_ais_processor_t *processor)
     wg_buffer_free(&processor->text);
     wg_buffer_free(&processor->key);
     wg_buffer_free(&processor->output);
+    wg_buffer_free(&processor->last_name);
 }
 
 static uint64_t identity_of(wg_ais_processor_t *processor, const wg_ais_message_t *message)
@@ -137,18 +138,28 @@ static void remember(wg_ais_processor_t *processor, const history_t *history,
     }
 }
 
-static wg_ais_label_t choose_source(const wg_ais_processor_t *processor,
-                                    const wg_ais_frame_t *frame, wg_bytes_t text, wg_bytes_t own)
+static wg_ais_label_t label_of(wg_ais_processor_t *processor, wg_bytes_t name)
+{
+    if (!wg_bytes_equal(name, wg_buffer_bytes(&processor->last_name))) {
+        processor->last_name.size = 0;
+        wg_buffer_append(&processor->last_name, name.data, name.size);
+        processor->last_label = wg_ais_label(name);
+    }
+    return processor->last_label;
+}
+
+static wg_ais_label_t choose_source(wg_ais_processor_t *processor, const wg_ais_frame_t *frame,
+                                    wg_bytes_t text, wg_bytes_t own)
 {
     if (processor->settings->station.kind)
         return processor->settings->station;
-    wg_ais_label_t label = frame->alias.size ? wg_ais_label(frame->alias)
-                           : own.size        ? wg_ais_label(own)
+    wg_ais_label_t label = frame->alias.size ? label_of(processor, frame->alias)
+                           : own.size        ? label_of(processor, own)
                                              : processor->message.remembered;
     if (label.kind == WG_AIS_LABEL)
         return label;
     wg_bytes_t leading = wg_ais_leading_source(text);
-    return wg_ais_label(leading.size ? leading : frame->origin);
+    return label_of(processor, leading.size ? leading : frame->origin);
 }
 
 static void count_up(char *digits)
@@ -192,6 +203,18 @@ static uint8_t *put_number(uint8_t *at, uint64_t number)
     return put(at, first, (size_t)(digits + sizeof digits - first));
 }
 
+static uint8_t *put_second(wg_ais_processor_t *processor, uint8_t *at, int64_t time_ns)
+{
+    int64_t second = WG_MAX(time_ns, 0) / WG_SECONDS(1);
+    if (second != processor->last_second || !processor->second_size)
+        processor->second_size =
+            (size_t)(put_number(processor->second_text, (uint64_t)second) - processor->second_text);
+    processor->last_second = second;
+    /* A copy of fixed size needs no call, and the TAG has room for it. */
+    memcpy(at, processor->second_text, sizeof processor->second_text);
+    return at + processor->second_size;
+}
+
 static void build(wg_ais_processor_t *processor, const history_t *history,
                   const wg_ais_label_t *source, wg_bytes_t *datagrams)
 {
@@ -215,8 +238,10 @@ static void build(wg_ais_processor_t *processor, const history_t *history,
             at = put(at, "c:", 2);
             at = settings->keeps_time && message->time.size
                      ? put(at, message->time.data, message->time.size)
-                     : put_number(at, (uint64_t)(WG_MAX(history->time_ns, 0) / WG_SECONDS(1)));
-            at = put(put(at, ",s:", 3), source->text, source->size);
+                     : put_second(processor, at, history->time_ns);
+            at = put(at, ",s:", 3);
+            memcpy(at, source->text, sizeof source->text);
+            at += source->size;
             at = id.size ? put(at, ",", 1) : at;
         }
         if (id.size) {

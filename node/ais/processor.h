@@ -57,6 +57,12 @@ typedef struct {
     uint8_t all_targets[WG_AIS_TARGETS_MAX];
     char next_id[WG_AIS_NUMBER_MAX_DIGITS + 24];
     wg_buffer_t text, key, output;
+    /* Most messages have the same name for a source, and the same second, as the one before. */
+    wg_buffer_t last_name;
+    wg_ais_label_t last_label;
+    int64_t last_second;
+    uint8_t second_text[24];
+    size_t second_size;
     wg_ais_message_t message;
 } wg_ais_processor_t;
 

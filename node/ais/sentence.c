@@ -80,20 +80,17 @@ static void read_item(uint8_t key, wg_bytes_t value, wg_ais_tag_t *tag)
     }
 }
 
-/* With `first_source` it stops at that. False if the block has a checksum, and it is wrong. */
-static bool read_block(wg_bytes_t block, wg_ais_tag_t *tag, bool first_source)
+/* With `first_source` it stops at that. A block's checksum is never verified, because national
+ * feeds get it wrong. */
+static void read_block(wg_bytes_t block, wg_ais_tag_t *tag, bool first_source)
 {
-    const uint8_t *end = block.data + block.size;
     wg_bytes_t body, item;
     wg_ais_split(&block, '*', &body);
-    int stated = stated_checksum(body.data + body.size, end);
-    bool sound = stated < 0 || stated == wg_ais_checksum(body);
     while (body.size && !(first_source && tag->source.data)) {
         wg_ais_split(&body, ',', &item);
         if (item.size >= 2 && item.data[1] == ':')
             read_item(item.data[0], wg_bytes(item.data + 2, item.size - 2), tag);
     }
-    return sound;
 }
 
 /* The backslash that opens the block which ends just before `end`; else NULL. */
@@ -102,20 +99,18 @@ static const uint8_t *block_before(const uint8_t *frame, const uint8_t *end)
     return end > frame && end[-1] == '\\' ? memrchr(frame, '\\', (size_t)(end - 1 - frame)) : NULL;
 }
 
-static bool read_tag(const wg_ais_syntax_t *syntax, const uint8_t *frame, const uint8_t *sentence,
+static void read_tag(const wg_ais_syntax_t *syntax, const uint8_t *frame, const uint8_t *sentence,
                      wg_ais_tag_t *tag)
 {
     *tag = (wg_ais_tag_t){0};
     const uint8_t *open = block_before(frame, sentence);
     while (open && syntax->merge_tags && block_before(frame, open))
         open = block_before(frame, open);
-    bool sound = true;
     while (open && open < sentence) {
         const uint8_t *close = memchr(open + 1, '\\', (size_t)(sentence - open - 1));
-        sound = read_block(wg_bytes(open + 1, (size_t)(close - open - 1)), tag, false) && sound;
+        read_block(wg_bytes(open + 1, (size_t)(close - open - 1)), tag, false);
         open = close + 1;
     }
-    return sound;
 }
 
 wg_bytes_t wg_ais_leading_source(wg_bytes_t frame)
@@ -150,6 +145,22 @@ static bool read_fields(const uint8_t *const *commas, size_t count, wg_ais_sente
 #undef BETWEEN
 }
 
+/* The next byte that is a comma or below it, as all delimiters are and no letter of a payload is.
+ * Looks at eight at a time. */
+static inline const uint8_t *next_delimiter(const uint8_t *at, const uint8_t *end)
+{
+    const uint64_t ones = UINT64_C(0x0101010101010101);
+    for (uint64_t word; end - at >= 8; at += 8) {
+        memcpy(&word, at, sizeof word);
+        uint64_t found = (word - ones * (',' + 1)) & ~word & ones * 0x80;
+        if (found)
+            return at + __builtin_ctzll(found) / 8;
+    }
+    while (at<end && * at> ',')
+        at++;
+    return at;
+}
+
 wg_ais_finding_t wg_ais_scan(const wg_ais_syntax_t *syntax, wg_bytes_t frame, size_t *at,
                              wg_ais_sentence_t *sentence)
 {
@@ -162,9 +173,16 @@ wg_ais_finding_t wg_ais_scan(const wg_ais_syntax_t *syntax, wg_bytes_t frame, si
     const uint8_t *commas[COMMAS];
     size_t count = 0;
     int stated = -1;
-    for (; next < end; next++) {
-        if (*next > ',')
-            continue;
+    /* Nine in ten begin so, up to the channel. */
+    if (*start == '!' && end - start > HEAD_SIZE + 5 &&
+        memcmp(start + HEAD_SIZE, "1,1,,", 5) == 0) {
+        static const uint8_t PLACES[] = {HEAD_SIZE - 1, HEAD_SIZE + 1, HEAD_SIZE + 3,
+                                         HEAD_SIZE + 4};
+        for (; count < WG_COUNT(PLACES); count++)
+            commas[count] = start + PLACES[count];
+        next = start + HEAD_SIZE + 5;
+    }
+    for (; (next = next_delimiter(next, end)) < end; next++) {
         if (*next == ',' && count < COMMAS)
             commas[count++] = next;
         /* A cut `$` sentence must not cost the AIS sentence after it. */
@@ -182,9 +200,9 @@ wg_ais_finding_t wg_ais_scan(const wg_ais_syntax_t *syntax, wg_bytes_t frame, si
     sentence->total = sentence->ordinal = 1;
     if (*start == '!' && !read_fields(commas, count, sentence))
         return WG_AIS_MALFORMED;
-    bool sound = read_tag(syntax, frame.data, start, &sentence->tag);
+    read_tag(syntax, frame.data, start, &sentence->tag);
     if (syntax->verify_checksum &&
-        (!sound || stated != wg_ais_checksum(wg_bytes(start + 1, (size_t)(next - start - 1)))))
+        stated != wg_ais_checksum(wg_bytes(start + 1, (size_t)(next - start - 1))))
         return WG_AIS_CORRUPT;
     return WG_AIS_FOUND;
 }

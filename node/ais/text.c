@@ -20,7 +20,7 @@ static size_t decode(wg_bytes_t text, uint32_t *point)
 }
 
 /* The separators 1C to 1F are space around text, but do not pad a number. */
-static bool is_space(uint32_t point, bool separators)
+static inline bool is_space(uint32_t point, bool separators)
 {
     if (point < 0x80)
         return point == ' ' || (point >= 9 && point <= 13) ||
@@ -32,6 +32,11 @@ static bool is_space(uint32_t point, bool separators)
 
 static wg_bytes_t trim(wg_bytes_t text, bool separators)
 {
+    /* The usual line has nothing but its end to lose. */
+    while (text.size && (text.data[text.size - 1] == '\r' || text.data[text.size - 1] == '\n'))
+        text.size--;
+    if (text.size && (int8_t)text.data[0] > ' ' && (int8_t)text.data[text.size - 1] > ' ')
+        return text;
     uint32_t point = 0;
     for (size_t size; text.size && (size = decode(text, &point)) && is_space(point, separators);)
         text = wg_bytes(text.data + size, text.size - size);

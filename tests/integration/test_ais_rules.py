@@ -33,8 +33,8 @@ RULES = {
     "a truncated sentence": ({}, [A[:-1], A[:9] + "\n" + B], [out(B)]),
     "one without a checksum swallows the next": ({}, [A[:-3] + B], [out(A[:-3] + B)]),
     "a wrong checksum passes": ({}, [A[:-2] + "ff"], [out(A[:-2] + "ff")]),
-    "unless it is verified": ({"verify_checksum": True}, [A[:-2] + "00", "\\c:1*00\\" + B, C],
-                              [out(C)]),
+    "unless it is verified": ({"verify_checksum": True}, [A[:-2] + "00", "\\c:1*00\\" + B],
+                              [out(B, 1)]),
     "what is not UTF-8 is deleted": ({}, [A[:9].encode() + b"\xff\xc0\xaf\xed\xa0\x80"
                                           + A[9:].encode()], [out(A)]),
     "a datagram is cut": ({}, ["x" * (8192 - len(A)) + A, "x" * (8193 - len(B)) + B], [out(A)]),

@@ -84,7 +84,7 @@ static void on_datagram(void *context, size_t target, wg_bytes_t datagram)
     if (replay->lists[target])
         json_array_append_new(replay->lists[target], wg_json_string(datagram));
     else if (target == replay->printed)
-        fwrite(datagram.data, 1, datagram.size, stdout);
+        fwrite_unlocked(datagram.data, 1, datagram.size, stdout);
 }
 
 static wg_status_t use_deployment(replay_t *replay, const wg_arguments_t *arguments,
