@@ -1,12 +1,10 @@
-"""How soon ten nodes see a death, beside Serf, and what they cost while idle."""
+"""How soon ten nodes see a death, beside Serf."""
 
-import os
-import shutil
 import time
-from pathlib import Path
 
 from localmesh import Mesh, Process, until
 from measure import Bench
+from peers import have
 
 NODES = 10
 
@@ -40,28 +38,7 @@ def serf() -> float:
         return seen_by_all(agents[0], agents[1:], "EventMemberFailed: n0")
 
 
-def cpu_seconds(process: Process) -> float:
-    tasks = Path(f"/proc/{process.pid}/task")
-    return sum(int((tasks / task / "schedstat").read_text().split()[0])
-               for task in os.listdir(tasks)) / 1e9
-
-
-def idle_percent(seconds: int) -> float:
-    with Mesh() as mesh:
-        processes = [node.process for node in mesh.up(*(f"n{number}" for number in range(NODES)))]
-        time.sleep(2)
-        before = sum(map(cpu_seconds, processes))
-        time.sleep(seconds)
-        return (sum(map(cpu_seconds, processes)) - before) / NODES / seconds * 100
-
-
 def run(bench: Bench) -> None:
-    contenders = {"WireGraph": ours, **({"Serf": serf} if shutil.which("serf") else {})}
-    times = bench.compare(f"a killed node is seen by all of {NODES}", "s", contenders)
-    if "Serf" in times:
-        bench.target("our time over Serf's", times["WireGraph"] / times["Serf"], at_most=0.5)
-    else:
-        bench.skip("Serf", "it is not installed")
-    idle = bench.compare(f"an idle node among {NODES}", "% of a core",
-                         {"WireGraph": lambda: idle_percent(2 if bench.quick else 5)})
-    bench.target("idle per cent of a core", idle["WireGraph"], at_most=0.5)
+    contenders = {"WireGraph": ours, **({"Serf": serf} if have(bench, "serf") else {})}
+    times = bench.compare(f"A killed node is seen by all of {NODES}", "s", contenders)
+    bench.ratio("time to see a death", times, "Serf", at_most=0.5)

@@ -8,7 +8,8 @@
 
 typedef void on_record_t(const uint8_t *data, size_t size);
 
-/* Topics are single words; either may be NULL. With `durable`, publishing goes to a store. */
+/* Topics are single words; either may be NULL. With `durable`, publishing goes to a store,
+ * and reading begins at its first record. `on_record` may be called from another thread. */
 void client_open(const char *address, const char *publishes, const char *reads, bool durable,
                  on_record_t *on_record);
 /* One call per record. */
@@ -20,7 +21,8 @@ void client_settle(void);
 /* Passes on the records that have come, waiting up to 100 ms for some. */
 void client_receive(void);
 
-/* True if the system drops slow consumers, so that the driver must keep a window. */
-extern const bool client_needs_window;
+/* How far the driver may run ahead of a reader, where the system would drop a slow one or queue
+ * without bound; otherwise 0. */
+extern const size_t client_window_bytes;
 
 _Noreturn void die(const char *what, const char *why);

@@ -1,9 +1,15 @@
-/* Measures one system, through client.h, and prints one figure.
+/* Measures one system, through client.h, and prints the figures.
  *
- *   stream FROM TO TOPIC SIZE COUNT [READERS]   records per second, each checked by every reader
- *   store AT AT TOPIC SIZE COUNT                records per second acknowledged as stored
- *   echo FROM TO TOPIC SIZE COUNT               the median round trip, in microseconds
+ *   MODE FROM TO TOPIC SIZE COUNT [READERS [SECONDS]]
  *
+ *   stream   records per second, each checked by every reader; then how many there were
+ *   paced    COUNT records spread over SECONDS: the median and 99th percentile of their delay, in
+ *            microseconds from when each was due, so that a stall counts against all it holds up
+ *   echo     the median round trip, in microseconds
+ *   store    records per second acknowledged as stored, after one that is not timed
+ *   replay   records per second read back from TO and checked, of those that `store` wrote
+ *
+ * With SECONDS, `stream` and `echo` stop sending after that long, even short of COUNT.
  * A record is its number and then that number's low byte, repeated. */
 #include <signal.h>
 #include <stdatomic.h>
@@ -19,18 +25,24 @@
 #include "client.h"
 
 #define PROBE UINT64_MAX /* Sent until the readers have all heard one. */
-enum { READERS_MAX = 128, WINDOW_BYTES = 16 << 20, PATIENCE_S = 300 };
+enum { READERS_MAX = 128, SAMPLES_MAX = 1 << 16, PATIENCE_S = 120 };
 
 static struct {
     _Atomic uint64_t probed;
+    _Atomic uint64_t count; /* Lowered, before the last record is sent, if time runs out. */
+    _Atomic double start_s;
+    double delays_s[SAMPLES_MAX];
     struct {
         _Alignas(64) _Atomic uint64_t count;
     } received[READERS_MAX];
 } * shared;
 
+static const char *from, *to, *topic;
 static size_t record_size, readers = 1, reader_index;
 static uint64_t record_count, received;
-static bool probed, echoing;
+static uint64_t sample_every; /* 0 unless delays are measured. */
+static double seconds;
+static bool probed, echoing, exits_at_end;
 static uint8_t *record;
 
 void die(const char *what, const char *why)
@@ -44,6 +56,16 @@ static double now_s(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static double due_s(uint64_t number)
+{
+    return shared->start_s + seconds * (double)number / (double)record_count;
+}
+
+static bool out_of_time(void)
+{
+    return seconds > 0 && now_s() - shared->start_s > seconds;
 }
 
 static void publish(uint64_t number)
@@ -72,19 +94,26 @@ static void on_record(const uint8_t *data, size_t size)
     if (number != received || fill[0] != (uint8_t)number ||
         memcmp(fill, fill + 1, size - sizeof number - 1) != 0)
         die("a record", "is missing, repeated or changed");
+    if (sample_every && number % sample_every == 0)
+        shared->delays_s[number / sample_every] = now_s() - due_s(number);
     atomic_store_explicit(&shared->received[reader_index].count, ++received, memory_order_relaxed);
+    if (exits_at_end && received == shared->count)
+        _exit(0);
 }
 
-static void start_reader(const char *address, const char *topic, const char *answers)
+static void start_reader(const char *answers)
 {
-    if (fork())
+    pid_t child = fork();
+    if (child < 0)
+        die("a reader", "cannot be started");
+    if (child)
         return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     echoing = answers;
-    client_open(address, answers, topic, false, on_record);
-    while (received < record_count || echoing)
+    exits_at_end = !echoing;
+    client_open(to, answers, topic, false, on_record);
+    for (;;)
         client_receive();
-    _exit(0);
 }
 
 static void await_readers(bool listening)
@@ -97,50 +126,56 @@ static void await_readers(bool listening)
         else
             usleep(10000);
     }
+    shared->start_s = now_s();
 }
 
-static void keep_window(uint64_t sent)
-{
-    for (size_t i = 0; i < readers; i++) {
-        while ((sent - shared->received[i].count) * (record_size + 32) > WINDOW_BYTES) {
-            client_flush();
-            usleep(200);
-        }
-    }
-}
-
-static double stream(const char *from, const char *to, const char *topic)
+static void begin_stream(void)
 {
     for (reader_index = 0; reader_index < readers; reader_index++)
-        start_reader(to, topic, NULL);
+        start_reader(NULL);
     client_open(from, topic, NULL, false, NULL);
     await_readers(false);
-    double start_s = now_s();
-    uint64_t stride = WINDOW_BYTES / 16 / record_size + 1;
-    for (uint64_t number = 0; number < record_count; number++) {
-        if (client_needs_window && number % stride == 0)
-            keep_window(number);
-        publish(number);
-    }
+}
+
+static void end_stream(void)
+{
     client_settle();
     for (size_t i = 0; i < readers; i++) {
         int status;
         if (wait(&status) < 0 || status)
             die("a reader", "failed");
     }
-    return (double)record_count / (now_s() - start_s);
 }
 
-static double store(const char *at, const char *topic)
+/* Many readers share the window, down to a sixteenth each, or it would take minutes to drain. */
+static void keep_window(uint64_t sent)
 {
-    client_open(at, topic, NULL, true, NULL);
-    publish(0);
-    client_settle();
-    double start_s = now_s();
-    for (uint64_t number = 1; number <= record_count; number++)
+    size_t window = client_window_bytes / (readers < 16 ? readers : 16);
+    for (size_t i = 0; window && i < readers; i++) {
+        while ((sent - shared->received[i].count) * (record_size + 32) > window) {
+            if (waitpid(-1, NULL, WNOHANG) > 0)
+                die("a reader", "failed");
+            client_flush();
+            usleep(200);
+        }
+    }
+}
+
+static void stream(void)
+{
+    begin_stream();
+    uint64_t stride = (64 << 10) / record_size + 1, count = record_count;
+    for (uint64_t number = 0, look_at = 0; number < count; number++) {
+        if (number == look_at) {
+            look_at += stride;
+            keep_window(number);
+            if (out_of_time())
+                shared->count = count = number + 1;
+        }
         publish(number);
-    client_settle();
-    return (double)record_count / (now_s() - start_s);
+    }
+    end_stream();
+    printf("%f %f\n", (double)count / (now_s() - shared->start_s), (double)count);
 }
 
 static int compare(const void *a, const void *b)
@@ -148,45 +183,104 @@ static int compare(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static double echo(const char *from, const char *to, const char *topic)
+static double percentile_us(size_t samples, size_t percent)
+{
+    qsort(shared->delays_s, samples, sizeof *shared->delays_s, compare);
+    return shared->delays_s[samples * percent / 100] * 1e6;
+}
+
+static void paced(void)
+{
+    if (seconds <= 0 || readers != 1)
+        die("usage", "paced takes one reader, and SECONDS");
+    sample_every = record_count / SAMPLES_MAX + 1;
+    begin_stream();
+    for (uint64_t number = 0; number < record_count;) {
+        keep_window(number);
+        double due = (now_s() - shared->start_s) / seconds * (double)record_count;
+        while (number < record_count && (double)number <= due)
+            publish(number++);
+        client_flush();
+        double early_s = due_s(number) - now_s();
+        if (early_s > -1e-4) /* Otherwise it is behind, and carries straight on. */
+            usleep(early_s > 1e-4 ? (useconds_t)(early_s * 1e6) : 100);
+    }
+    end_stream();
+    size_t samples = (record_count - 1) / sample_every + 1;
+    printf("%f %f\n", percentile_us(samples, 50), percentile_us(samples, 99));
+}
+
+static void echo(void)
 {
     char answers[64];
     snprintf(answers, sizeof answers, "%s_back", topic);
-    start_reader(to, topic, answers);
+    start_reader(answers);
     reader_index = 1;
     client_open(from, topic, answers, false, on_record);
     await_readers(true);
-    double *trips = calloc(record_count, sizeof *trips);
-    for (uint64_t number = 0; number < record_count; number++) {
+    size_t trips = 0;
+    do {
         double start_s = now_s();
-        publish(number);
+        publish(trips);
         client_flush();
-        while (received <= number)
+        while (shared->received[reader_index].count <= trips)
             client_receive();
-        trips[number] = now_s() - start_s;
-    }
-    qsort(trips, record_count, sizeof *trips, compare);
-    double median_us = trips[record_count / 2] * 1e6;
-    free(trips);
-    return median_us;
+        shared->delays_s[trips++] = now_s() - start_s;
+        if (trips == 1) /* It waited behind the probes, which must not use up the time. */
+            shared->start_s = now_s();
+    } while (trips < record_count && trips < SAMPLES_MAX && !out_of_time());
+    printf("%f\n", percentile_us(trips, 50));
+}
+
+static void store(void)
+{
+    client_open(from, topic, NULL, true, NULL);
+    publish(0);
+    client_settle();
+    double start_s = now_s();
+    for (uint64_t number = 1; number <= record_count; number++)
+        publish(number);
+    client_settle();
+    printf("%f\n", (double)record_count / (now_s() - start_s));
+}
+
+static void replay(void)
+{
+    double start_s = now_s();
+    client_open(to, NULL, topic, true, on_record);
+    while (received <= record_count)
+        client_receive();
+    printf("%f\n", (double)received / (now_s() - start_s));
 }
 
 int main(int argc, char **argv)
 {
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } modes[] = {
+        {"stream", stream}, {"paced", paced}, {"echo", echo}, {"store", store}, {"replay", replay}};
     if (argc < 7)
-        die("usage", "MODE FROM TO TOPIC SIZE COUNT [READERS]");
+        die("usage", "MODE FROM TO TOPIC SIZE COUNT [READERS [SECONDS]]");
+    from = argv[2];
+    to = argv[3];
+    topic = argv[4];
     record_size = strtoull(argv[5], NULL, 10);
     record_count = strtoull(argv[6], NULL, 10);
     readers = argc > 7 ? strtoull(argv[7], NULL, 10) : 1;
+    seconds = argc > 8 ? strtod(argv[8], NULL) : 0;
     if (record_size < 16 || !record_count || !readers || readers > READERS_MAX)
         die("usage", "records of 16 bytes or more, and 1 to 128 readers");
     record = malloc(record_size);
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    shared->count = record_count;
     alarm(PATIENCE_S);
-    double figure = strcmp(argv[1], "stream") == 0  ? stream(argv[2], argv[3], argv[4])
-                    : strcmp(argv[1], "store") == 0 ? store(argv[2], argv[4])
-                                                    : echo(argv[2], argv[3], argv[4]);
-    printf("%f\n", figure);
-    fflush(stdout);
-    _exit(0); /* The connections are left to the kernel. */
+    for (size_t i = 0; i < sizeof modes / sizeof *modes; i++) {
+        if (strcmp(argv[1], modes[i].name) == 0) {
+            modes[i].run();
+            fflush(stdout);
+            _exit(0); /* The connections are left to the kernel. */
+        }
+    }
+    die(argv[1], "is not a mode");
 }

@@ -3,7 +3,7 @@
 
 #include "client.h"
 
-const bool client_needs_window = true;
+const size_t client_window_bytes = 16 << 20;
 
 static natsConnection *connection;
 static natsSubscription *subscription;
@@ -35,10 +35,6 @@ void client_open(const char *address, const char *publishes, const char *reads, 
     check(natsConnection_Connect(&connection, options));
     subject = publishes;
     deliver = on_record;
-    if (reads) {
-        check(natsConnection_SubscribeSync(&subscription, connection, reads));
-        check(natsSubscription_SetPendingLimits(subscription, -1, -1));
-    }
     if (durable) {
         jsOptions stream_options;
         check(jsOptions_Init(&stream_options));
@@ -47,6 +43,14 @@ void client_open(const char *address, const char *publishes, const char *reads, 
         stream_options.PublishAsync.ErrHandler = on_refusal;
         check(natsConnection_JetStream(&jetstream, connection, &stream_options));
     }
+    if (!reads)
+        return;
+    jsSubOptions ordered;
+    check(jsSubOptions_Init(&ordered));
+    ordered.Ordered = true;
+    check(durable ? js_SubscribeSync(&subscription, jetstream, reads, NULL, &ordered, NULL)
+                  : natsConnection_SubscribeSync(&subscription, connection, reads));
+    check(natsSubscription_SetPendingLimits(subscription, -1, -1));
 }
 
 void client_publish(const uint8_t *data, size_t size)

@@ -12,7 +12,7 @@
 
 enum { WRITE_BYTES = 64 << 10, BUFFER_BYTES = 8 << 20, UNACKNOWLEDGED_MAX = 8192 };
 
-const bool client_needs_window = true;
+const size_t client_window_bytes = 16 << 20;
 
 static int fd;
 static char out[BUFFER_BYTES], in[BUFFER_BYTES], head[128];

@@ -6,7 +6,7 @@
 #include "links/channel.h"
 #include "links/host/sockets.h"
 
-const bool client_needs_window = false;
+const size_t client_window_bytes = 0;
 
 static wg_poller_t poller;
 static wg_publication_t *publication;
@@ -41,7 +41,9 @@ void client_open(const char *address, const char *publishes, const char *reads, 
         &poller.loop, &(wg_channel_spec_t){.dial = dial, .context = (void *)address});
     deliver = on_record;
     if (reads)
-        subscription = wg_subscription_open(channel, &(wg_read_spec_t){.route = route_of(reads)});
+        subscription = wg_subscription_open(
+            channel, &(wg_read_spec_t){.route = route_of(reads),
+                                       .start = durable ? WG_START_FIRST : WG_START_LIVE});
     if (!publishes)
         return;
     wg_write_spec_t spec = {.route = route_of(publishes), .producer = "bench"};
