@@ -18,8 +18,8 @@ static const char *const topics[TOPICS][2] = {
     {"ack", "Acknowledgements of writes"},
     {"replay", "Replays as they begin"},
     {"topology", "Members and routes as they come and go"},
-    {"link", "Connections as they are made and lost"},
-    {"mailbox", "What mailboxes drop, redeliver or set aside"},
+    {"link", "Connections and devices as they come and go"},
+    {"mailbox", "Letters that are returned or set aside, and deadlocks"},
     {"payload", "Payloads as they are opened"},
 };
 

@@ -238,6 +238,10 @@ def test_gaps_lists_what_is_gone_and_payload_comes_in_chunks(mesh):
 
 
 def test_debug_streams_carry_events_only_while_they_are_read(mesh):
+    mesh.deploy("""
+nodes: {a: {listen: "127.0.0.1:1"}, b: {listen: "127.0.0.1:2"}}
+mailboxes: {jobs: {node: a, delivery: mpsc_serial, attempts: 1}}
+""")
     a, b = mesh.up("a", "b")
     a.run("pub", NOTES, "--retain", input="before\n")
     assert all(row["records"] == 0 for row in ask(b, "top", "debug.*", "--interval", "100ms"))
@@ -249,9 +253,13 @@ def test_debug_streams_carry_events_only_while_they_are_read(mesh):
     a.run("pub", RAW, "--retain", input="1\n")
     a.run("replay", RAW)
     a.run("payload", RAW)
+    mesh.run("pub", RAW, "--at", a.address, "--data", mesh.folder / "client", input="2\n")
+    a.run("pub", "write.internal.jobs.mailbox.ingress", input="job\n")
+    a.spawn("take", "jobs", "--exec", "false")
     wanted = {("audit", "publishing"), ("replay", "replaying"), ("payload", "opened"),
               ("link", "connected"), ("metrics", "store_commits_total"), ("scheduler", "timers"),
-              ("topology", "declared")}
+              ("topology", "declared"), ("taint", "tainted"), ("ack", "durable"),
+              ("mailbox", "poisoned")}
     until(lambda: wanted <= {(row["route"].split(".")[-1], row["fields"]["what"])
                              for row in watch.rows}, "an event of each topic")
 
