@@ -51,6 +51,18 @@ static bool take_header(wg_input_t *input)
     return true;
 }
 
+/* Firmware that prints every number alike writes 3 as 3.00. */
+static bool take_cell(wg_type_t type, wg_bytes_t text, wg_value_t *value)
+{
+    text = wg_trim(text);
+    size_t end = text.size;
+    while (end && text.data[end - 1] == '0')
+        end--;
+    if (type < WG_TYPE_F32 && end && text.data[end - 1] == '.')
+        text.size = end - 1;
+    return wg_value_parse(type, text, value, NULL) == WG_OK;
+}
+
 static bool take_cells(const wg_input_t *input, wg_value_t *values)
 {
     size_t count = input->row.cells.count;
@@ -58,15 +70,27 @@ static bool take_cells(const wg_input_t *input, wg_value_t *values)
         count--; /* Many sketches print the separator after each value. */
     for (size_t i = 0; i < count && count == input->column_count; i++) {
         int field = input->columns[i];
-        if (field >= 0 &&
-            wg_value_parse(input->plan->schema->fields[field].type,
-                           wg_trim(input->row.cells.items[i]), &values[field], NULL) != WG_OK)
+        if (field >= 0 && !take_cell(input->plan->schema->fields[field].type,
+                                     input->row.cells.items[i], &values[field]))
             return false;
     }
     return count == input->column_count;
 }
 
 typedef enum { OTHER, NO_RECORD, VALUES, PAYLOAD } reading_t;
+
+static reading_t read_row(wg_input_t *input, wg_bytes_t line, wg_value_t *values)
+{
+    for (const char *separator = input->plan->separators; *separator; separator++) {
+        if (wg_csv_read(&input->row, line, *separator, true) != WG_CSV_ROW)
+            continue;
+        if (take_header(input))
+            return NO_RECORD;
+        if (take_cells(input, values))
+            return VALUES;
+    }
+    return OTHER;
+}
 
 static reading_t read_unit(wg_input_t *input, wg_bytes_t unit, wg_value_t *values,
                            wg_record_t *record)
@@ -85,9 +109,7 @@ static reading_t read_unit(wg_input_t *input, wg_bytes_t unit, wg_value_t *value
         wg_binary_decode(plan->layout, unit.data, values);
         return VALUES;
     case WG_INPUT_CSV:
-        if (wg_csv_read(&input->row, unit, plan->separator, true) != WG_CSV_ROW)
-            return OTHER;
-        return take_header(input) ? NO_RECORD : take_cells(input, values) ? VALUES : OTHER;
+        return read_row(input, unit, values);
     case WG_INPUT_JSONL:
         if (wg_importer_next(input->importer, &unit, true, &record->payload, &(wg_error_t){0}) !=
             WG_IMPORT_RECORD)

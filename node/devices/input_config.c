@@ -24,12 +24,11 @@ wg_status_t wg_pattern_read(wg_deployment_t *deployment, wg_yaml_t *yaml, const 
 static wg_status_t read_columns(wg_deployment_t *deployment, wg_yaml_t *from,
                                 wg_input_plan_t *input, wg_error_t *error)
 {
-    const char *separator = ",";
+    input->separators = ",;\t";
     wg_yaml_t *columns = NULL;
-    WG_TRY(wg_yaml_text(from, "separator", &separator, error));
-    if (strlen(separator) != 1)
+    WG_TRY(wg_yaml_text(from, "separator", &input->separators, error));
+    if (wg_yaml_peek(from, "separator") && strlen(input->separators) != 1)
         return wg_yaml_fail(wg_yaml_peek(from, "separator"), error, "'separator' is one character");
-    input->separator = *separator;
     WG_TRY(wg_yaml_list(from, "columns", &columns, error));
     if (columns && columns->count > WG_COLUMNS_MAX)
         return wg_yaml_fail(columns, error, "a row has at most %d columns", WG_COLUMNS_MAX);

@@ -4,11 +4,13 @@
 #include "core/base/text.h"
 #include "node/devices/device.h"
 #include "node/devices/input.h"
+#include "node/format/escape.h"
 
 /* A receiver whose date is earlier has missed a GPS week rollover. */
 #define EARLIEST_UTC_NS WG_SECONDS(1704067200)
 /* A sentence follows the second that it names by up to about this. */
 #define GPS_ERROR_NS WG_SECONDS(1)
+#define COMPLAIN_EVERY_NS WG_SECONDS(600)
 
 typedef struct {
     wg_device_t *device;
@@ -24,6 +26,7 @@ typedef struct {
     wg_input_t *inputs;
     port_t *ports;
     size_t input_count, port_count;
+    int64_t complain_ns;   /* When a skipped line may next be logged. */
     int64_t gps_offset_ns; /* The anchor that this device gave. */
 } plain_t;
 
@@ -138,6 +141,20 @@ static size_t noise_before(wg_bytes_t line)
     return start;
 }
 
+static void complain(plain_t *plain, wg_bytes_t line)
+{
+    wg_loop_t *loop = plain->device->node->loop;
+    if (loop->now_ns < plain->complain_ns)
+        return;
+    plain->complain_ns = loop->now_ns + COMPLAIN_EVERY_NS;
+    wg_buffer_t shown = {0};
+    wg_escape_terminal(wg_bytes(line.data, WG_MIN(line.size, 100)), &shown);
+    wg_log(loop, WG_LOG_WARNING,
+           "device %s sent '%s', which fits none of its routes; such input is skipped and counted",
+           plain->device->plan->name, wg_buffer_text(&shown));
+    wg_buffer_free(&shown);
+}
+
 static void on_unit(void *context, wg_bytes_t unit)
 {
     plain_t *plain = context;
@@ -153,6 +170,8 @@ static void on_unit(void *context, wg_bytes_t unit)
     *plain->splitter.noise_bytes += taken ? skipped : unit.size;
     if (taken || !plain->device->plan->has_units)
         wg_link_supervisor_heard(&plain->device->supervisor);
+    else
+        complain(plain, unit);
 }
 
 static void on_received(void *driver, wg_bytes_t bytes)

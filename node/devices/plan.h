@@ -31,8 +31,8 @@ typedef struct {
     const wg_pattern_t *pattern;
     wg_nmea_kind_t sentence;
     const wg_binary_layout_t *layout;
-    char separator;
-    int *columns; /* The field of each, or -1. */
+    const char *separators; /* Each is tried in turn. */
+    int *columns;           /* The field of each, or -1. */
     size_t column_count;
     int time_field; /* Holds the device's own time, or is -1. */
     int64_t time_unit_ns;

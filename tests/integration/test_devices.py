@@ -93,7 +93,7 @@ def test_gps_time_anchors_a_node_without_a_clock(mesh, port):
 
 def test_csv_json_and_patterns_share_a_port(mesh, port):
     node = start(mesh, """
-  read.raw.box.csv.row: {schema: {t: u32, x: f32}, from: {device: box, format: csv, separator: ";"}}
+  read.raw.box.csv.row: {schema: {t: u32, x: f32}, from: {device: box, format: csv}}
   read.raw.box.json.row: {schema: {on: bool, name: string}, from: {device: box, format: jsonl}}
   read.raw.box.text.row:
     schema: {id: u32, volts: f64}
@@ -103,12 +103,20 @@ def test_csv_json_and_patterns_share_a_port(mesh, port):
     readers = [follow(node, f"read.raw.box.{name}.row") for name in ("csv", "json", "text")]
     lines = follow(node, "read.raw.box.every.line")
     port.send(b'\xef\xbb\xbf1; 2.5\r\n\r\n{"Name": "a", "on": true}\r'
-              b'{"on": tr\n3;4;5\nX;note;T\n"7.5";hi;8;\n'
+              b'{"on": tr\n3;4;5\nX;note;T\n"7.5",hi,8.00,\n'
               b"\x00\xfeID=fF ok  12.5V\nID=1 ok 1\xff2.5V\n" + b"ID=2 " * 1000 + b"\nID=3 a 4V\n")
     assert await_rows(readers[2], 2) == [{"id": 255, "volts": 12.5}, {"id": 3, "volts": 4}]
     assert await_rows(readers[0], 2) == [{"t": 1, "x": 2.5}, {"t": 8, "x": 7.5}]
     assert await_rows(readers[1], 1) == [{"on": True, "name": "a"}]
     assert len(await_rows(lines, 9)) == 9  # All but the empty one and the overlong one.
+
+
+def test_a_line_that_fits_nothing_is_quoted_safely_in_the_log(mesh, port):
+    node = start(mesh,
+                 f"  {ROUTE}: " + "{schema: {x: f32}, from: {device: box, match: 'T,{x}'}}")
+    port.send(b"T,1\x1b2\nT,n/a\nT,3\n")
+    assert await_rows(follow(node, ROUTE), 1) == [{"x": 3}]
+    assert node.log.count("fits none of its routes") == 1 and "'T,1\\x1b2'" in node.log
 
 
 def test_binary_frames_are_found_again_after_noise(mesh, port):

@@ -16,6 +16,7 @@ from secured import secured
 
 ROUTE = "read.raw.buoy.wave.height"
 LINKS = {
+    "tcp": ('tcp: {connect: "127.0.0.1:9000"}', 'tcp: {listen: "127.0.0.1:9000"}'),
     "serial": ("serial: {path: tty0, baud: 2000000}", "serial: {path: tty1, baud: 2000000}"),
     "radio": ("radio: {path: tty0, baud: 2000000, bitrate: 1000000, mtu: 48}",
               "radio: {path: tty1, baud: 2000000, bitrate: 1000000, mtu: 48}"),
@@ -118,7 +119,7 @@ routes:
 """)
 
 
-@pytest.mark.parametrize("kind", LINKS)
+@pytest.mark.parametrize("kind", ["serial", "udp", "radio"])
 def test_everything_arrives_once_and_in_order_over_a_bad_link(mesh, kind):
     deploy(mesh, kind)
     with medium(mesh, kind, 0.1) as weathers:
@@ -150,3 +151,16 @@ def test_a_secured_mesh_runs_tls_over_the_wire(mesh):
         buoy.run("pub", ROUTE, input="confidential\n")
         assert shore.run("sub", ROUTE, "--from", "start", "--count", 1).out == "confidential\n"
         assert len(weathers[0].seen) > 1000 and b"confidential" not in weathers[0].seen
+
+
+def test_a_wire_over_tcp_needs_only_framing_and_outlives_its_connection(mesh):
+    deploy(mesh, "tcp")
+    assert "wire uplink on buoy: tcp, with framing only" in mesh.run("check", mesh.file).out
+    buoy, shore = mesh.node("buoy"), mesh.node("shore")
+    reader = shore.spawn("sub", ROUTE, "--from", "start", "--count", 2000)
+    buoy.run("pub", ROUTE, input=numbered(0, 1000))
+    until(lambda: reader.lines, "the first records")
+    buoy.kill()
+    buoy.start()
+    buoy.run("pub", ROUTE, input=numbered(1000, 2000))
+    assert reader.wait().out == numbered(0, 2000)
