@@ -2,6 +2,7 @@
 
 What has broken a target before is in found/TARGET.txt: a line of hexadecimal each."""
 
+import base64
 import ctypes
 import struct
 import sys
@@ -95,6 +96,8 @@ def stores() -> Iterator[bytes]:
 def seeds() -> dict[str, list[bytes]]:
     csv = 'b,i,l,u,w,f,d,s,y\r\ntrue,-1,2,3,4,0.5,"1e3","a ""b""",AA==\r\n'
     jsonl = '{"b":true,"i":-1,"l":2,"u":3,"w":4,"f":0.5,"d":1e3,"s":"\\u00e9","y":"AA=="}\n[{}]\n'
+    share = b"|".join(map(base64.b64encode, [
+        bytes(32), b"\2" + bytes(32), bytes.fromhex("3006020101020101")]))
     return {
         "frames": list(frames()),
         "gossip": [pieces(*(
@@ -121,6 +124,11 @@ def seeds() -> dict[str, list[bytes]]:
             (0, [b"$GPGGA,101500.25,5930.100,N,01045.200,E,1,08,0.9,12.5,M,40.1,M,,\n"]),
             (4, [b"$GNRMC,101500,A,5930.100,S,01045.200,W,6.5,84.4,010625,3.1,W"]),
             (1, [b"\0$GPVTG,,T", b",,M*4B$GP"]), (2, [b"\xaa\xaa\x55\0\1\0", b"\0\0\0\1"])]],
+        "ais": [bytes([options]) + pieces(
+            b"\\g:1-2-77,s:mast,c:1700000000*00\\!AIVDM,2,1,3,A,55NBsv02,0*00\r\n",
+            b"\\g:2-2-77*00\\!AIVDM,2,2,3,A,8880,2*00", b"$GPVTG,,T*00!AIVDO,1,1,,B,13u?et,0*00\n",
+            b"\\c:5*00\\\\s:b*00\\!AIVDM,1,1,,B,13u?et,0*00") for options in (0, 0x7b)],
+        "udpsec": [b"NMEA-H|station|1700000000|" + share, b"OK|" + share, b"NMEA-D" + bytes(40)],
         "words": [text.encode() for text in (
             KEPT, "1.5s", "200MiB", "2025-06-01 14:30:00.5+02:00", "x:f32,name:string", "-1e-7",
             "wg1-CiAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA")],
