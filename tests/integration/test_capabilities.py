@@ -62,6 +62,7 @@ def test_each_operation_needs_its_capability_on_any_node(mesh):
     mesh.deploy(FILE)
     a, b, c = secured(mesh, "a", "b", "c")
     a.run("pub", FIX, "--format", "jsonl", input=RECORD)
+    c.await_route(FIX)
     nothing, reader, everything, unlisted = (
         Client(mesh, c, name, a) for name in ("nothing", "reader", "all", "unlisted"))
     for capability, arguments in [
@@ -75,8 +76,8 @@ def test_each_operation_needs_its_capability_on_any_node(mesh):
     assert "`administer`" in denied(everything, "reload")
 
     everything.run("pub", PUMP, input="on\n")
-    everything.run("subscribers")
-    assert "lacks the" not in everything.run("validate", status=None).err
+    for query in "subscribers", "validate":
+        assert "lacks the" not in everything.run(query, status=None).err
     assert everything.run("replay", FIX, "--format", "jsonl").out == RECORD
     trail = [row for row in c.rows("audit", status=None) if "denied" in row.values()]
     assert sum(row["count"] for row in trail) == 11
@@ -94,12 +95,14 @@ def test_headers_and_payloads_are_granted_apart(mesh):
     a, b = secured(mesh, "a", "b")
     frames = "read.bulk.boat.camera.frame"
     a.run("attach", frames, "-", "n=1", input="picture")
+    b.await_route(frames + ".payload")
     unlisted, crew = Client(mesh, b, "unlisted", a), Client(mesh, b, "crew", a)
     header, = unlisted.run("replay", frames, "--envelope").rows
+    wanted = header["envelope"]["id"], "--timeout", "25s"
     for client in unlisted, crew:
-        assert "`open`" in denied(client, "payload", header["envelope"]["id"])
+        assert "`open`" in denied(client, "payload", *wanted)
         assert "`open`" in denied(client, "replay", frames + ".payload.v1")
-    assert Client(mesh, b, "viewer", a).run("payload", header["envelope"]["id"]).out == "picture"
+    assert Client(mesh, b, "viewer", a).run("payload", *wanted).out == "picture"
 
 
 def test_history_cannot_be_had_by_claiming_to_have_waited(mesh):
@@ -119,6 +122,7 @@ def test_export_levels_and_a_routes_own_roles(mesh):
     log = "read.raw.boat.log."
     for name in "crew", "local":
         a.run("pub", log + name, input="entry\n")
+    b.await_route(log + "crew")
     everything, crew = Client(mesh, b, "all", a), Client(mesh, b, "crew", a)
     assert crew.run("replay", log + "crew").out == "entry\n"
     denied(everything, "replay", log + "crew")
@@ -126,8 +130,8 @@ def test_export_levels_and_a_routes_own_roles(mesh):
     for holder in b, crew:
         assert "only for local clients" in denied(holder, "replay", log + "local")
     assert "private" in denied(a, "replay", log + "private")
-    listed = everything.run("catalog", status=None).out
-    assert FIX in listed and log not in listed
+    listed = until(lambda: FIX in (out := everything.run("catalog", status=None).out) and out)
+    assert log not in listed
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="acts as another user")

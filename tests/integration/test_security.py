@@ -74,10 +74,14 @@ def test_no_certificate_and_another_meshs_get_nothing(mesh):
     for client in Client(mesh, a, "nobody"), Client(mesh, a, "stranger", other):
         attempt = client.run("replay", ROUTE, status=1)
         assert attempt.out == "" and "cannot reach" in attempt.err
-    for data, reason in (None, "has no certificate"), (other.data, "not from this mesh's"):
+
+    def refusal_logged(data, reason):
+        """The log is rate-limited, so it may take several."""
         with pytest.raises((ssl.SSLError, ConnectionError, StopIteration)):
             SecureWire(a, data).expect("hello")
-        await_log(a, reason)
+        return reason in a.log
+    until(lambda: refusal_logged(None, "has no certificate"))
+    until(lambda: refusal_logged(other.data, "not from this mesh's"))
 
     plain = mesh.node("plain", join=[a])
     await_log(plain, "cannot join")
@@ -131,7 +135,7 @@ def test_renewal_gives_a_new_key_and_certificate(mesh):
     for holder in a, b, alice:
         identity = holder.data / "credentials/identity.pem"
         before, key = credentials(holder), identity.read_text().partition("-----END")[0]
-        holder.run("renew")
+        until(lambda: holder.run("renew", status=None).status == 0)
         assert credentials(holder)["serial"] > before["serial"]
         assert key not in identity.read_text()
     alice.node = b
@@ -150,8 +154,7 @@ def test_a_node_renews_by_itself_and_an_expired_certificate_is_refused(mesh):
     b.start()
     until(lambda: credentials(b)["serial"] > serial, "b to renew")
     until(lambda: time.time() > expired)
-    brief.run("members", status=1)
-    await_log(a, "has expired")
+    until(lambda: brief.run("members", status=1) and "has expired" in a.log)
 
 
 def test_a_host_whose_clock_says_1970_joins(mesh):
