@@ -6,7 +6,7 @@ from localmesh import Mesh
 from measure import Bench
 from peers import System, pairs
 
-SIZE, PACKED = 64, 1000
+SIZE, PACKED, READERS = 64, 1000, 100
 
 
 def delays(system: System, rate: float, seconds: float) -> list[float]:
@@ -16,6 +16,12 @@ def delays(system: System, rate: float, seconds: float) -> list[float]:
 def at_half_of_peak(system: System, seconds: float) -> list[float]:
     rate = system.rate(SIZE, seconds / 2, 0.5)
     return [*delays(system, rate, seconds), rate / 1e6]
+
+
+def fan_out(system: System, seconds: float) -> float:
+    """By count, since what a peer can queue in `seconds` takes it far longer to deliver."""
+    count = int(system.rate(SIZE, seconds / 4, seconds / 30)) + 1
+    return system.figures("stream", SIZE, count, readers=READERS)[0] * READERS / 1e6
 
 
 def run(bench: Bench) -> None:
@@ -32,6 +38,6 @@ def run(bench: Bench) -> None:
              ("The same, 99th percentile", "µs"), ("That load", "M records/s")],
             {name: partial(at_half_of_peak, system, seconds) for name, system in systems.items()})
         bench.compare("64 B to 100 subscribers", "M deliveries/s", {
-            name: partial(system.rate, SIZE, seconds, 100e-6, 100)
+            name: partial(fan_out, system, seconds)
             for name, system in systems.items()})
         bench.chart_last()

@@ -48,8 +48,8 @@ def run(bench: Bench) -> None:
         return rate
 
     for copies, label in (1, "one store"), (3, "three stores"):
-        count, theirs = bench.size(3_000_000 // copies), bench.size(90_000 // copies)
-        readers = ["WireGraph", "WireGraph, via a second node"] if copies == 1 else []
+        count, theirs = bench.size(3_000_000 // copies), bench.size(60_000 // copies)
+        readers = ["WireGraph", "WireGraph, via a 2nd node"] if copies == 1 else []
         rates = bench.compare(f"Durable publishing of 64 B to {label}", "M records/s", {
             "WireGraph": partial(noting, partial(ours, copies, count), *readers),
             **{name: partial(noting, partial(jetstream, client, copies, theirs),

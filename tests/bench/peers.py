@@ -154,9 +154,10 @@ class Zenoh:
     @staticmethod
     def certificates(mesh: Mesh) -> dict[str, str]:
         authority, router = mesh.folder / "authority", mesh.folder / "router"
-        for stem, more in [(authority, []), (router, [
-                "-CA", f"{authority}.pem", "-CAkey", f"{authority}.key",
-                "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"])]:
+        signed = ["-CA", f"{authority}.pem", "-CAkey", f"{authority}.key", "-addext",
+                  "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+        for stem in authority, router:
+            more = signed if stem == router else []
             mesh.start(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
                         "ec_paramgen_curve:P-256", "-nodes", "-subj", f"/CN={stem.name}",
                         "-keyout", f"{stem}.key", "-out", f"{stem}.pem", *more], b"").wait()

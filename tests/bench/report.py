@@ -48,7 +48,7 @@ def panel(result: Any) -> str:
     better = "more" if result["unit"].endswith("/s") else "less"
     parts = [f'<text y="14" font-size="13" font-weight="bold">{escape(result["case"])}</text>',
              f'<text y="31" fill="#57606a">{escape(result["unit"])}; {better} is better</text>']
-    scale = BAR / (max(map(max, result["samples"].values())) or 1)
+    scale = BAR / (max(max(values) for values in result["samples"].values()) or 1)
     for row, (name, values) in enumerate(result["samples"].items()):
         y, low, high = HEADING + row * ROW, min(values) * scale, max(values) * scale
         colour = "#0969da" if name.startswith("WireGraph") else "#afb8c1"

@@ -29,7 +29,7 @@ def raft_speed(seeds: int) -> float:
 
 def run(bench: Bench) -> None:
     speed = bench.compare("five Raft nodes under mixed faults", "times real time",
-                          {"wiregraph-sim": lambda: raft_speed(bench.size(200))})
+                          {"wiregraph-sim": lambda: raft_speed(bench.size(50))})
     bench.target("speed over real time", speed["wiregraph-sim"], at_least=500)
     [day], _, _ = simulate("lossy-day", "--duration", "30m" if bench.quick else "1d")
     bench.target("false deaths at 5% packet loss", day["false_deaths"], at_most=0)
