@@ -101,7 +101,9 @@ static gathered_t *gather(wg_stage_t *stage)
     if (state->end - state->first == GATHERED_MAX)
         release_first(stage);
     gathered_t *last = &state->gathered[state->end++ % GATHERED_MAX];
-    last->due_ns = wg_stage_now(stage) + ((const config_t *)stage->config)->plan->gather_ns;
+    /* Each release is a commit of all that still waits, so there are only a few in a wait. */
+    int64_t wait_ns = ((const config_t *)stage->config)->plan->gather_ns, step_ns = wait_ns / 4 + 1;
+    last->due_ns = ((wg_stage_now(stage) + wait_ns) / step_ns + 1) * step_ns;
     last->datagrams.size = 0;
     if (last->datagrams.capacity > 1024) /* One long message must not make every place large. */
         wg_buffer_free(&last->datagrams);

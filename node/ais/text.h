@@ -28,7 +28,7 @@ wg_ais_label_t wg_ais_label(wg_bytes_t text);
 static inline bool wg_ais_split(wg_bytes_t *rest, char separator, wg_bytes_t *piece)
 {
     size_t size = 0;
-    while (size < rest->size && rest->data[size] != separator)
+    while (size < rest->size && rest->data[size] != (uint8_t)separator)
         size++;
     bool found = size < rest->size;
     *piece = wg_bytes(rest->data, size);

@@ -168,10 +168,12 @@ static void tally(wg_derivation_t *derivation)
     }
 }
 
-static bool has_output(const wg_derivation_t *derivation)
+/* Only such output must be committed with the state that made it. */
+static bool has_retained_output(const wg_derivation_t *derivation)
 {
     for (size_t i = 0; i < derivation->flow->outputs.count; i++)
-        if (derivation->sinks[i].outbox.count)
+        if (derivation->sinks[i].outbox.count &&
+            derivation->flow->outputs.items[i].descriptor->retention.retained)
             return true;
     return false;
 }
@@ -194,7 +196,7 @@ static void work(void *context)
     tally(derivation);
 
     collect(derivation, NULL);
-    bool produced = has_output(derivation);
+    bool produced = has_retained_output(derivation);
     send(derivation);
     derivation->unsaved = derivation->unsaved || produced;
     if (produced)

@@ -19,7 +19,8 @@ def processor_seconds() -> float:
 
 
 def run(bench: Bench) -> None:
-    log = Path(os.environ.get("WIREGRAPH_TEST_DATA", ROOT.parent / "shared/data"), "aisparser-sar.nmea")
+    data = os.environ.get("WIREGRAPH_TEST_DATA", ROOT.parent / "shared/data")
+    log = Path(data, "aisparser-sar.nmea")
     if not log.exists():
         bench.skip("the AIS processor", "aisparser-sar.nmea is absent; set WIREGRAPH_TEST_DATA")
         return

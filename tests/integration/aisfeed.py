@@ -64,7 +64,9 @@ class Control:
 
     def call(self, method, **params):
         request = {"version": 1, "request_id": "r", "method": method}
-        return json.loads(self.raw(json.dumps({**request, "params": params} if params else request)))
+        if params:
+            request["params"] = params
+        return json.loads(self.raw(json.dumps(request)))
 
 
 def table(**sources_by_target):

@@ -80,8 +80,8 @@ def for_gpsd(text):
     """gpsd knows neither of these talkers, loses the sentence after a garbled line, and waits for
     the end of the last."""
     return "".join(
-        re.sub(r"^!(?:BY|SS)(VD[^*]*)\*..", lambda found: "!" + summed("AI" + found[1]), line) + "\n"
-        for line in text.decode("latin-1").split("\n") if "$" not in line).encode("latin-1")
+        re.sub(r"^!(?:BY|SS)(VD[^*]*)\*..", lambda found: "!" + summed("AI" + found[1]), line)
+        + "\n" for line in text.decode("latin-1").split("\n") if "$" not in line).encode("latin-1")
 
 
 @pytest.mark.parametrize("name", ["aisparser-sar", "dma-stream", "kystverket-1000", "rare"])

@@ -93,7 +93,8 @@ def test_the_control_socket(mesh):
     assert control.raw('{"version":1,"request_id":"x","method":"routing.status"}') == (
         '{"ok":true,"request_id":"x","result":{"enabled":false,"generation":0,"route_names":[],'
         '"target_ids":[],"zone_names":[]},"version":1}\n')
-    assert control.call("routing.replace", routing=table(a=[]), expected_generation=0)["result"] == {
+    replaced = control.call("routing.replace", routing=table(a=[]), expected_generation=0)
+    assert replaced["result"] == {
         "enabled": True, "generation": 1, "zone_names": ["a"], "route_names": ["a"],
         "target_ids": ["udp:a"]}
     stale = control.call("routing.disable", expected_generation=0)["error"]
@@ -123,7 +124,8 @@ def test_replacing_the_table_under_load_loses_and_doubles_nothing(mesh):
     # Both forwarders lead to one socket, so that it sees a message twice if both are sent it.
     node = imported(mesh, {
         "udp_inputs": [listener(port, id="in")], "routing": table(a=["udp:in"]),
-        "forwarders": [forwarder(target, "a"), {**forwarder(target, "b"), "source_ip": "127.0.0.2"}],
+        "forwarders": [forwarder(target, "a"),
+                       {**forwarder(target, "b"), "source_ip": "127.0.0.2"}],
         "control": {"unix": {"enabled": True, "socket_path": str(path)}}})
     control, senders = Control(path), set()
     for turn in range(60):
@@ -200,8 +202,9 @@ routes:
         lines = (f"!AIVDM,2,1,{flood}-{n},A,unfinished,0*00!AIVDM,1,1,,A,{flood}-{n},0*00\n"
                  for n in range(150_000))
         node.run("pub", "read.raw.a.a.lines", input="".join(lines))
-        counts = until(lambda: (row := statistics(node)[0])["frames"] == 150_000 * (flood + 1) and row)
+        until(lambda: statistics(node)[0]["frames"] == 150_000 * (flood + 1))
         memory.append(node.memory())
+    counts = statistics(node)[0]
     assert counts["outputs"] == 300_000
     assert counts["groups_evicted"] > 290_000 and counts["dedupe_evicted"] > 280_000
     state = until(lambda: [row for row in node.rows("buffers", FEED, status=None)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from aisfeed import summed, table, tag, vdm
+from derived import jsonl
 from harness import shared_data
 
 A, B, C = vdm("aaa"), vdm("bbb"), vdm("ccc")
@@ -105,7 +106,7 @@ def datagram(entry):
 
 
 def simulate(mesh, *cases):
-    return mesh.run("ais", "simulate", input="".join(json.dumps(case) + "\n" for case in cases)).rows
+    return mesh.run("ais", "simulate", input=jsonl(cases)).rows
 
 
 def test_each_rule(mesh):

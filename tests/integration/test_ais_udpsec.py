@@ -60,8 +60,9 @@ class Session:
 
     def seal(self, kind, **members):
         nonce = os.urandom(12)
-        message = {"type": kind, "source_id": self.station, "timestamp": int(time.time()), **members}
-        return b"NMEA-D" + nonce + self.sending.encrypt(nonce, json.dumps(message).encode(), b"NMEA")
+        text = json.dumps({"type": kind, "source_id": self.station, "timestamp": int(time.time()),
+                           **members})
+        return b"NMEA-D" + nonce + self.sending.encrypt(nonce, text.encode(), b"NMEA")
 
     def open(self, packet):
         assert packet[:6] == b"NMEA-D"
@@ -77,7 +78,7 @@ class Keys:
         (folder / "aismixer_public.pem").write_bytes(self.server.public_key().public_bytes(
             PEM, serialization.PublicFormat.SubjectPublicKeyInfo))
         (folder / "authorized_keys.yaml").write_text(
-            f"authorized_clients:\n  - {{name: boat, pubkey: {joined(point(self.boat)).decode()}}}\n")
+            f"authorized_clients:\n- {{name: boat, pubkey: {joined(point(self.boat)).decode()}}}\n")
 
 
 class Client(Udp):
@@ -156,7 +157,8 @@ def test_a_session_lasts_until_its_successor_is_confirmed(mesh):
     client.post(client.session.seal("nmea", payload=vdm("old")))
     old = client.session
     client.connect()
-    client.post(old.seal("nmea", payload=vdm("stale")), client.session.seal("nmea", payload=vdm("new")))
+    client.post(old.seal("nmea", payload=vdm("stale")),
+                client.session.seal("nmea", payload=vdm("new")))
     assert target.sentences(2) == [vdm("old"), vdm("new")]
 
 

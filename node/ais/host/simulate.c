@@ -59,7 +59,7 @@ static wg_status_t run_cases(const char *path, wg_bytes_t text, wg_error_t *erro
     for (size_t number = 1; text.size; number++) {
         wg_bytes_t line;
         wg_ais_split(&text, '\n', &line);
-        while (line.size && memchr(" \t\r", line.data[line.size - 1], 3))
+        while (line.size && line.data[line.size - 1] <= ' ')
             line.size--;
         if (line.size && run_line(line, error) != WG_OK)
             return wg_error_wrap(error, WG_INVALID, "%s:%zu:1", path, number);
