@@ -214,6 +214,10 @@ static wg_status_t subscribe(follow_t *follow, wg_error_t *error)
         status = status == WG_OK ? written : status;
     }
     wg_progress_clear(&follow->progress);
+    const wg_descriptor_t *descriptor = wg_subscription_state(follow->subscription)->descriptor;
+    if (follow->spec.bounded && descriptor && !descriptor->retention.retained)
+        wg_warn("%s is not retained, so this is only what its owner still has in memory",
+                wg_route_short(&follow->spec.route).text);
     wg_subscription_close(follow->subscription);
     wg_output_close(&follow->output);
     wg_exporter_free(&follow->exporter);

@@ -114,6 +114,8 @@ def test_an_envelope_names_a_place_to_replay_from(mesh):
     assert a.run("replay", ROUTE, "--since", "1d", "--count", "2").out == "0\n1\n"
     assert a.run("replay", ROUTE, "--since", "2199-01-01").out == ""
     assert a.run("replay", ROUTE, "--until", "2001-01-01").out == ""
+    a.run("pub", f"{ROUTE}2", input="brief\n")
+    assert "is not retained" in a.run("replay", f"{ROUTE}2").err
 
 
 def test_sub_ends_quietly_when_its_reader_does(mesh):

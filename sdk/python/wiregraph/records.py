@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _NO_TIME = -1 << 63
 _GAP_CAUSES = dict(enumerate(["evicted", "stalled", "restarted", "damaged", "overflow", "link",
-                              "upstream", "expired", "unretained", "deferred"], 1))
+                              "upstream", "expired", "unretained", "deferred", "late"], 1))
 
 
 class Start(enum.Enum):
