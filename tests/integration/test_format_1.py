@@ -24,7 +24,8 @@ def assert_holds_the_recording(node, status):
 def test_a_store_is_read_and_carried_on(mesh):
     a = mesh.node("a", start=False)
     (a.data / "store").mkdir(parents=True)
-    (a.data / "store/data.mdb").write_bytes(lzma.decompress((FIXTURES / "data.mdb.xz").read_bytes()))
+    with lzma.open(FIXTURES / "data.mdb.xz") as store:
+        (a.data / "store/data.mdb").write_bytes(store.read())
     assert_holds_the_recording(a.start(), status=0)
     a.run("pub", LINES, input=numbered(303, 305, 20))
     assert a.run("replay", LINES).out == numbered(0, 305, 20)
