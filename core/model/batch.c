@@ -14,6 +14,7 @@ static const struct {
     [WG_GAP_EXPIRED] = {"expired", "their deadline passed"},
     [WG_GAP_UNRETAINED] = {"unretained", "the route is not retained"},
     [WG_GAP_DEFERRED] = {"deferred", "they come later, after the live records"},
+    [WG_GAP_LATE] = {"late", "their times were behind the watermark; see 'lateness' and 'late'"},
 };
 
 const char *wg_gap_name(wg_gap_cause_t cause)

@@ -68,6 +68,7 @@ typedef enum {
     WG_GAP_EXPIRED,    /* Their deadline passed. */
     WG_GAP_UNRETAINED, /* Older than what an unretained route keeps in memory. */
     WG_GAP_DEFERRED,   /* Skipped for a subscriber that wants live records first. */
+    WG_GAP_LATE,       /* Behind the watermark of a window or a join. */
     WG_GAP_CAUSES,
 } wg_gap_cause_t;
 

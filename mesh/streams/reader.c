@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "core/base/text.h"
 #include "core/model/columns.h"
 #include "core/model/compression.h"
 #include "mesh/streams/anchors.h"
@@ -71,6 +72,30 @@ static void join_new_feed(wg_reader_t *reader)
     wg_place_join(&reader->place, &reader->feed->tail);
 }
 
+static void offer_route(void *suggestion, const wg_listing_t *listing)
+{
+    wg_suggestion_offer(suggestion, listing->route);
+}
+
+/* Routes may be hidden from a caller, so only an administrator is told the nearest. */
+static void fail_unknown(wg_reader_t *reader)
+{
+    const wg_party_t *party = &reader->party;
+    wg_suggestion_t suggestion = {party->route->text};
+    wg_route_t nearest;
+    if (!party->caller ||
+        wg_mesh_check(party->route->mesh, party->caller, WG_MAY_ADMINISTER, NULL, NULL) == WG_OK)
+        wg_catalog_each(party->route->mesh->catalog, offer_route, &suggestion);
+    wg_route_text_t name = wg_route_short(&reader->spec.route);
+    if (suggestion.nearest && wg_route_parse(suggestion.nearest, &nearest, NULL) == WG_OK)
+        wg_reader_finish(reader, WG_NOT_FOUND, "no node has the route %s; did you mean %s?",
+                         name.text, wg_route_short(&nearest).text);
+    else
+        wg_reader_finish(reader, WG_NOT_FOUND,
+                         "no node has the route %s; `wiregraph catalog` lists the routes",
+                         name.text);
+}
+
 static void await_route(wg_reader_t *reader)
 {
     wg_party_t *party = &reader->party;
@@ -84,9 +109,7 @@ static void await_route(wg_reader_t *reader)
     else if (mesh->loop->now_ns < party->opened_ns + GOSSIP_GRACE_NS)
         wg_task_at(&party->wake, party->opened_ns + GOSSIP_GRACE_NS);
     else if (wg_catalog_settled(mesh->catalog))
-        wg_reader_finish(reader, WG_NOT_FOUND,
-                         "no node has the route %s; `wiregraph catalog` lists the routes",
-                         wg_route_short(&spec->route).text);
+        fail_unknown(reader);
 }
 
 static void find_source(wg_reader_t *reader)

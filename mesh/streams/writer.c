@@ -254,6 +254,10 @@ static void advance(wg_writer_t *writer)
                                             ? wg_publication_state(writer->publication)->descriptor
                                         : home_of(writer) ? party->route->descriptor
                                                           : NULL;
+    /* A client need not wait for an owner that is away: its records get their ingest time, by which
+     * commands expire, as they arrive here. */
+    if (!descriptor && writer->publication && party->caller && party->route->declared)
+        descriptor = party->route->descriptor;
     if (descriptor)
         writer->state.descriptor = wg_party_describe(party, descriptor);
 }

@@ -167,6 +167,8 @@ def test_replay_of_an_unknown_or_unreachable_route_says_which(mesh):
     unknown = b.spawn("replay", "read.raw.test.lines.typo")
     a.run("pub", ROUTE, "--retain", input="x\n")
     b.await_route(ROUTE)
+    near = b.spawn("replay", ROUTE + "l")
     a.kill()
     assert "node a holds" in b.run("replay", ROUTE, status=1).err
     assert "no node has the route" in unknown.wait(1).err
+    assert f"did you mean {ROUTE}?" in near.wait(1).err

@@ -14,12 +14,14 @@
 enum { KEEPALIVE_S = 20, QOS = 1 };
 
 /* Loaded when it is used, so that other nodes do not pay for it and OpenSSL. */
-#define FUNCTIONS(X)                                                                               \
-    X(lib_init)                                                                                    \
-    X(new) X(destroy) X(int_option) X(username_pw_set) X(tls_set) X(connect_async)                 \
-        X(connect_callback_set) X(publish_callback_set) X(message_callback_set) X(subscribe)       \
-            X(publish) X(socket) X(want_write) X(loop_read) X(loop_write) X(loop_misc) X(strerror) \
-                X(connack_string) X(topic_matches_sub)
+// clang-format off
+#define FUNCTIONS(X) \
+    X(lib_init) X(new) X(destroy) X(int_option) \
+    X(username_pw_set) X(tls_set) X(connect_async) X(connect_callback_set) \
+    X(publish_callback_set) X(message_callback_set) X(subscribe) X(publish) \
+    X(socket) X(want_write) X(loop_read) X(loop_write) \
+    X(loop_misc) X(strerror) X(connack_string) X(topic_matches_sub)
+// clang-format on
 #define MEMBER(name) __typeof__(mosquitto_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 #define FIND(name) found = found && (self->api.name = dlsym(library, "mosquitto_" #name));
 
