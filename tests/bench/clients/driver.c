@@ -124,7 +124,7 @@ static void await_readers(bool listening)
         if (listening)
             client_receive();
         else
-            usleep(10000);
+            usleep((useconds_t)(9 + readers) * 1000); /* Or probes pile up in a slow system. */
     }
     shared->start_s = now_s();
 }
