@@ -233,7 +233,7 @@ def test_a_command_stuck_in_a_tcp_buffer_is_taken_back(mesh):
         server.bind(("127.0.0.1", mesh.port(9000)))
         server.listen()
         node = start(mesh, f"""writes:
-  {route}: {{schema: {{text: string}}, expires: 200ms, fire_and_forget: true,
+  {route}: {{schema: {{text: string}}, expires: 1s, fire_and_forget: true,
     to: {{device: box, send: "{{text}}\\n"}}}}""", 'tcp: {connect: "127.0.0.1:9000"}')
         events = follow(node, EVENTS)
         until(lambda: node.run("write", route, "text=" + "x" * 2000, status=None) and

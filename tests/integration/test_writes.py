@@ -111,6 +111,31 @@ def test_a_command_that_expires_while_the_device_is_away_is_never_sent(mesh, plu
     assert set(device.heard) == {"FAN,1"}
 
 
+def outlast(seconds):
+    end = time.monotonic() + seconds
+    until(lambda: time.monotonic() > end)
+
+
+def test_write_gives_up_at_the_expiry_while_the_owner_is_away(mesh, plug):
+    mesh.deploy(FILE.replace("expires: 10m", "expires: 300ms", 1))
+    shore = mesh.node("shore")
+    late = shore.run("write", FAN, "percent=77", "--wait", status=1)
+    assert "expired, and was not applied: its node could not be reached in time" in late.err
+
+
+def test_the_expiry_counts_while_the_clients_own_node_is_away(mesh, plug):
+    mesh.deploy(FILE.replace("expires: 10m", "expires: 300ms", 1))
+    device = plug()
+    mast = mesh.node("mast")
+    mast.freeze()
+    late = mast.spawn("write", FAN, "percent=77", "--wait")
+    until(lambda: "waiting for the node" in late.err or not late.running)
+    mast.thaw()
+    assert "expired, and was not applied" in late.wait(1).err
+    mast.run("write", "write.raw.engine.horn.blast", "tune=end", "--wait")
+    assert until(lambda: device.heard) == ["HORN,end"]
+
+
 def test_a_backlog_that_crosses_an_outage_drives_nothing(mesh, plug):
     """The plan is retained on one node, and becomes commands on the other when that returns."""
     plan = "read.raw.office.fan.plan"
@@ -126,8 +151,7 @@ routes:
           device.heard, "a command to cross")
     mast.freeze()
     shore.run("pub", plan, "--format", "jsonl", input='{"percent": 99}')
-    expiry = time.monotonic() + 1
-    until(lambda: time.monotonic() > expiry)
+    outlast(1)
     mast.thaw()
     until(lambda: any(row["detail"] == "it arrived too late" for row in acks.rows))
     mast.run("write", "write.raw.engine.horn.blast", "tune=end", "--wait")

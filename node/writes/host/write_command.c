@@ -13,12 +13,16 @@
 
 /* Beyond a command's own life, for its last ack to come back. */
 #define GRACE_NS WG_SECONDS(10)
+/* For a command that never expires. */
+#define PATIENCE_NS WG_SECONDS(60)
+#define WARN_AFTER_NS WG_SECONDS(2)
 
 typedef struct {
     const wg_arguments_t *arguments;
     wg_client_t client;
     wg_route_t route;
     char key[129];
+    int64_t given_ns; /* When the command was given; the next three count from then. */
     int64_t timeout_ns, life_ns, delay_ns;
     wg_publication_t *request;
     wg_subscription_t *acks;
@@ -83,17 +87,21 @@ static wg_status_t make_extra(job_t *job, wg_error_t *error)
 {
     wg_buffer_t reply = {0};
     wg_instant_t now;
+    int64_t least_age_ns = wg_monotonic_ns() - job->given_ns;
     wg_status_t status =
         wg_client_call(&job->client, WG_CLOCK_SERVICE, (wg_bytes_t){0}, 0, &reply, error);
     if (status == WG_OK && !wg_clock_reading_decode(wg_buffer_bytes(&reply), &now.clock, &now.ns))
         status = wg_fail(error, WG_UNSUPPORTED, "the node does not tell its time");
     wg_buffer_free(&reply);
     WG_TRY(status);
+    int64_t most_age_ns = wg_monotonic_ns() - job->given_ns;
     wg_schedule_t schedule = wg_schedule_none();
     if (job->delay_ns)
-        schedule.not_before = (wg_instant_t){now.clock, now.ns + job->delay_ns};
+        schedule.not_before =
+            (wg_instant_t){now.clock, WG_MAX(now.ns - least_age_ns + job->delay_ns, 0)};
     if (job->life_ns)
-        schedule.expires = (wg_instant_t){now.clock, now.ns + job->life_ns};
+        schedule.expires =
+            (wg_instant_t){now.clock, WG_MAX(now.ns - most_age_ns + job->life_ns, 0)};
     wg_schedule_put(&schedule, &job->extra);
     wg_pb_bytes(&job->extra, WG_EXTRA_IDEMPOTENCY_KEY, wg_text(job->key));
     uint64_t version = 0;
@@ -103,11 +111,11 @@ static wg_status_t make_extra(job_t *job, wg_error_t *error)
     return WG_OK;
 }
 
-/* Steps until `done`; WG_TIMEOUT past the deadline. */
+/* Steps until `done`; WG_TIMEOUT once the command is that old. */
 static wg_status_t await(job_t *job, bool (*done)(job_t *job), int64_t patience_ns,
                          wg_error_t *error)
 {
-    int64_t deadline_ns = wg_monotonic_ns() + patience_ns;
+    int64_t deadline_ns = job->given_ns + patience_ns;
     for (;;) {
         if (job->request && wg_publication_state(job->request)->failed)
             return (*error = wg_publication_state(job->request)->error).status;
@@ -132,14 +140,29 @@ static bool is_settled(job_t *job)
     return wg_publication_state(job->request)->settled > 0;
 }
 
+static bool has_expired(const job_t *job)
+{
+    return job->life_ns && wg_monotonic_ns() - job->given_ns >= job->life_ns;
+}
+
+/* WG_GONE if the command expires first. */
 static wg_status_t await_open(job_t *job, wg_error_t *error)
 {
-    wg_status_t status =
-        await(job, is_open, job->timeout_ns ? job->timeout_ns : WG_SECONDS(30), error);
-    return status != WG_TIMEOUT
-               ? status
+    wg_route_text_t name = wg_route_short(&job->route);
+    int64_t patience_ns = job->life_ns ? job->life_ns : PATIENCE_NS;
+    if (job->timeout_ns)
+        patience_ns = job->life_ns ? WG_MIN(job->life_ns, job->timeout_ns) : job->timeout_ns;
+    wg_status_t status = await(job, is_open, WG_MIN(patience_ns, WARN_AFTER_NS), error);
+    if (status == WG_TIMEOUT && patience_ns > WARN_AFTER_NS) {
+        wg_warn("waiting for the node of %s", name.text);
+        status = await(job, is_open, patience_ns, error);
+    }
+    if (status != WG_TIMEOUT)
+        return status;
+    return has_expired(job)
+               ? wg_fail(error, WG_GONE, "its node could not be reached in time")
                : wg_fail(error, status, "the node of %s cannot be reached; nothing was sent",
-                         wg_route_short(&job->route).text);
+                         name.text);
 }
 
 static void note_ack(job_t *job, const wg_batch_t *batch)
@@ -207,7 +230,8 @@ static wg_status_t open_acks(job_t *job, wg_producer_kind_t kind, wg_error_t *er
     return WG_OK;
 }
 
-static wg_status_t perform(job_t *job, wg_error_t *error)
+/* All that comes before sending. WG_GONE if the command expires meanwhile. */
+static wg_status_t prepare(job_t *job, wg_error_t *error)
 {
     wg_descriptor_t *proposal =
         wg_descriptor_create(&job->route, ""); /* So that an unknown route fails. */
@@ -223,15 +247,28 @@ static wg_status_t perform(job_t *job, wg_error_t *error)
     WG_TRY(make_payload(job, descriptor, error));
     WG_TRY(open_acks(job, descriptor->identity.producer_kind, error));
     WG_TRY(make_extra(job, error));
+    return has_expired(job) ? wg_fail(error, WG_GONE, "its node could not be reached in time")
+                            : WG_OK;
+}
+
+static wg_status_t perform(job_t *job, wg_error_t *error)
+{
+    wg_status_t status = prepare(job, error);
+    if (status == WG_GONE && has_expired(job)) {
+        job->outcome = WG_OUTCOME_EXPIRED;
+        wg_buffer_printf(&job->detail, "%s", error->message);
+        return conclude(job, error);
+    }
+    WG_TRY(status);
 
     wg_record_t record = wg_record(wg_buffer_bytes(&job->payload));
     record.extra = wg_buffer_bytes(&job->extra);
     record.taints = job->delay_ns ? WG_SCHED_GATED : 0;
     wg_publication_write(job->request, wg_batch_of(&record));
-    int64_t patience_ns = job->timeout_ns
-                              ? job->timeout_ns
-                              : (job->life_ns ? job->life_ns : WG_SECONDS(50)) + GRACE_NS;
-    wg_status_t status = await(job, job->acks ? is_answered : is_settled, patience_ns, error);
+    int64_t patience_ns = job->timeout_ns ? job->timeout_ns
+                          : job->life_ns  ? job->life_ns + GRACE_NS
+                                          : PATIENCE_NS;
+    status = await(job, job->acks ? is_answered : is_settled, patience_ns, error);
     if (status == WG_TIMEOUT)
         return wg_fail(error, status,
                        "no answer within %s; the command may have been applied, and --key %s "
@@ -256,6 +293,8 @@ static wg_status_t read_arguments(job_t *job, wg_error_t *error)
     if (wg_option(arguments, "expires") && job->life_ns <= job->delay_ns)
         return wg_fail(error, WG_INVALID, "--expires must be longer than %s",
                        job->delay_ns ? "--after" : "zero");
+    if (WG_MAX(WG_MAX(job->life_ns, job->delay_ns), job->timeout_ns) > WG_SECONDS(366 * 86400))
+        return wg_fail(error, WG_INVALID, "a duration here is at most a year");
     const char *key = wg_option(arguments, "key");
     if (key && (!*key || strlen(key) >= sizeof job->key || !wg_utf8_valid(wg_text(key))))
         return wg_fail(error, WG_INVALID, "--key takes 1 to %zu bytes of text",
@@ -270,7 +309,7 @@ static wg_status_t read_arguments(job_t *job, wg_error_t *error)
 
 static wg_status_t run(const wg_arguments_t *arguments, wg_error_t *error)
 {
-    job_t job = {.arguments = arguments};
+    job_t job = {.arguments = arguments, .given_ns = wg_monotonic_ns()};
     WG_TRY(read_arguments(&job, error));
     WG_TRY(wg_client_open(&job.client, arguments, error));
     wg_status_t status = perform(&job, error);
