@@ -66,7 +66,7 @@ def console(bench: Bench) -> None:
     if not CHROMIUM:
         return bench.skip("an open console", "chromium is not installed")
     with Mesh() as mesh, Browser(mesh.folder) as browser:
-        port, count = mesh.free_port(), bench.size(40_000_000)
+        port, count = mesh.free_port(), bench.size(12_000_000)
         a = mesh.node("a")
         b = mesh.node("b", "--http", f"127.0.0.1:{port}", join=[a])
         b.await_members(a)
