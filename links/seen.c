@@ -33,3 +33,8 @@ wg_batch_t *wg_seen_filter(wg_seen_t *seen, wg_batch_t *batch, uint64_t at_least
     wg_batch_release(batch);
     return rest;
 }
+
+void wg_seen_rewind(wg_seen_t *seen, uint64_t incarnation, uint64_t next_sequence)
+{
+    progress_of(seen, incarnation)->next_sequence = next_sequence;
+}

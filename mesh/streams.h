@@ -45,7 +45,8 @@ void wg_writer_close(wg_writer_t *writer);
 
 /* On the owner, passes every batch of records through `admit` before it is ordered. `admit` takes
  * the batch and returns it, another of no more records, or NULL; the batch is acknowledged in each
- * case. To fail the writer it returns NULL and fills `error`. A NULL `admit` removes the hook. */
+ * case. To fail the writer it fills `error`, and returns the records before the bad one, or NULL. A
+ * NULL `admit` removes the hook. */
 typedef wg_batch_t *wg_admit_t(void *context, wg_batch_t *batch, wg_error_t *error);
 void wg_mesh_intercept(wg_mesh_t *mesh, const wg_route_t *name, wg_admit_t *admit, void *context);
 

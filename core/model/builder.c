@@ -266,3 +266,10 @@ wg_batch_t *wg_batch_skip(const wg_batch_t *batch, uint64_t skip)
     return skip ? wg_batch_rewrite(batch, skip, batch->count - skip, NULL, NULL)
                 : wg_batch_retain(batch);
 }
+
+wg_batch_t *wg_batch_cut(wg_batch_t *batch, uint64_t count)
+{
+    wg_batch_t *first = count ? wg_batch_rewrite(batch, 0, count, NULL, NULL) : NULL;
+    wg_batch_release(batch);
+    return first;
+}

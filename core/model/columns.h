@@ -106,5 +106,7 @@ typedef void wg_rewrite_t(void *context, uint64_t index, wg_record_t *record);
  * NULL. */
 wg_batch_t *wg_batch_rewrite(const wg_batch_t *batch, uint64_t skip, uint64_t count,
                              wg_rewrite_t *rewrite, void *context);
+/* Takes a batch and returns its first `count` records, or NULL for none. */
+wg_batch_t *wg_batch_cut(wg_batch_t *batch, uint64_t count);
 /* The batch without its first `skip` offsets: a new reference. */
 wg_batch_t *wg_batch_skip(const wg_batch_t *batch, uint64_t skip);

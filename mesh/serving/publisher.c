@@ -45,6 +45,11 @@ static void pump(void *context)
     const wg_write_state_t *state = wg_writer_state(self->writer);
     wg_error_t error;
     acknowledge(self, state);
+    /* What was accepted before a refusal is settled first, so the publisher knows how far it got.
+     */
+    if (state->failed && state->settled < state->accepted && state->error.status != WG_GONE &&
+        !self->writer->publication)
+        return;
     if (state->failed)
         wg_served_end(served, &state->error);
     else if (state->descriptor != served->declared &&

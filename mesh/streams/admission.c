@@ -7,7 +7,7 @@ typedef struct {
     int time_field, key_field;
     int64_t unit_ns;
     wg_buffer_t key;
-    uint64_t bad; /* The first record that is not of the schema, counted from 1. */
+    uint64_t bad, timeless; /* The first that is not of the schema, or has no time; from 1. */
 } admission_t;
 
 static void admit_record(void *context, uint64_t index, wg_record_t *record)
@@ -22,8 +22,10 @@ static void admit_record(void *context, uint64_t index, wg_record_t *record)
     if (self->time_field >= 0 && record->logical_ns == WG_NO_TIME) {
         record->logical_ns =
             wg_value_time(fields[self->time_field].type, values[self->time_field], self->unit_ns);
-        if (record->logical_ns == WG_NO_TIME)
+        if (record->logical_ns == WG_NO_TIME) {
             record->taints |= WG_TIME_UNKNOWN;
+            self->timeless = self->timeless ? self->timeless : index + 1;
+        }
     }
     if (self->key_field >= 0 && !record->key.size) {
         self->key.size = 0;
@@ -59,14 +61,19 @@ wg_batch_t *wg_admission_apply(const wg_descriptor_t *descriptor, wg_batch_t *ba
         for (wg_record_t record; wg_records_next(&records, &record);)
             admit_record(&self, records.index - 1, &record);
     }
-    if (validate && self.bad)
+    if (validate && self.timeless && (!self.bad || self.timeless < self.bad)) {
+        wg_fail(error, WG_INVALID, "record %llu has no usable time in its field %s",
+                (unsigned long long)batch->sequence + self.timeless, descriptor->time.field);
+        return wg_batch_cut(batch, self.timeless - 1);
+    }
+    if (validate && self.bad) {
         wg_fail(error, WG_INVALID, "record %llu is not a %s, which %s carries",
                 (unsigned long long)batch->sequence + self.bad, schema->name,
                 wg_route_short(&descriptor->identity.route).text);
-    else if (batch->columns.size > WG_BATCH_MAX_BYTES)
-        wg_fail(error, WG_LIMIT, "a batch with its keys is past %d bytes", WG_BATCH_MAX_BYTES);
-    else
+        return wg_batch_cut(batch, self.bad - 1);
+    }
+    if (batch->columns.size <= WG_BATCH_MAX_BYTES)
         return batch;
-    wg_batch_release(batch);
-    return NULL;
+    wg_fail(error, WG_LIMIT, "a batch with its keys is past %d bytes", WG_BATCH_MAX_BYTES);
+    return wg_batch_cut(batch, 0);
 }

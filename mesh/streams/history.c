@@ -82,6 +82,26 @@ static void apply_limit(wg_reader_t *reader)
                          home->route->mesh->node, wg_route_short(&reader->spec.route).text);
 }
 
+static bool plan_first_gap(wg_reader_t *reader)
+{
+    const wg_read_spec_t *spec = &reader->spec;
+    wg_cursor_t *cursor = &reader->state.cursor, end = reader->state.end;
+    if (!reader->home->log)
+        return false;
+    if (spec->live_first && spec->start == WG_START_CURSOR && cursor->epoch == end.epoch &&
+        cursor->offset < end.offset) {
+        reader->first_gap_count = end.offset - cursor->offset;
+        reader->first_gap = (wg_gap_t){WG_GAP_DEFERRED, reader->first_gap_count};
+    } else if (spec->start == WG_START_TIME && cursor->offset &&
+               wg_cursor_equal(*cursor, oldest(reader->home))) {
+        /* Even the oldest record is recent enough, so some that were evicted may have been. */
+        cursor->offset--;
+        reader->first_gap_count = 1;
+        reader->first_gap = (wg_gap_t){WG_GAP_EVICTED};
+    }
+    return reader->first_gap_count;
+}
+
 void wg_history_start(wg_reader_t *reader)
 {
     wg_home_t *home = reader->home;
@@ -113,11 +133,8 @@ void wg_history_start(wg_reader_t *reader)
         apply_limit(reader);
     else
         check_cursor(reader);
-    if (spec->live_first && spec->start == WG_START_CURSOR && home->log &&
-        state->cursor.epoch == state->end.epoch && state->cursor.offset < state->end.offset)
-        reader->deferred = state->end.offset - state->cursor.offset;
-    else
-        reader->was_seated = reader->home && wg_place_seat(&reader->place, state->cursor);
+    if (reader->home && !plan_first_gap(reader))
+        reader->was_seated = wg_place_seat(&reader->place, state->cursor);
 }
 
 static wg_batch_t *change_epoch(wg_cursor_t to)
@@ -179,10 +196,10 @@ wg_batch_t *wg_history_next(wg_reader_t *reader)
 {
     if (reader->read)
         return NULL;
-    if (reader->deferred) {
-        wg_gap_t gap = {WG_GAP_DEFERRED, reader->deferred};
-        reader->deferred = 0;
-        return wg_batch_create_gap(reader->state.cursor, gap.missing, gap);
+    if (reader->first_gap_count) {
+        uint64_t count = reader->first_gap_count;
+        reader->first_gap_count = 0;
+        return wg_batch_create_gap(reader->state.cursor, count, reader->first_gap);
     }
     if (reader->repair || reader->history.count)
         return next_from_log(reader);

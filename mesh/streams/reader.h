@@ -19,7 +19,8 @@ struct wg_reader {
     wg_queue_t history;
     wg_repair_t *repair;
     bool finding, was_seated;
-    uint64_t deferred; /* How many records to skip first. */
+    wg_gap_t first_gap; /* Given before anything else, for `first_gap_count` offsets. */
+    uint64_t first_gap_count;
 };
 
 /* For a visitor. Both are borrowed. */

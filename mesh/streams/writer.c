@@ -145,32 +145,53 @@ static void settle_from_publication(wg_writer_t *writer)
     }
 }
 
-/* Returns what is new and passes the route's checks, as a batch of its own; or NULL. */
-static wg_batch_t *admit(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch)
+/* A step may refuse a record and still return those before it, which go on to the next step. Its
+ * refusal is of an earlier record than any before, so it takes their place. */
+static wg_batch_t *run_step(wg_writer_t *writer, wg_admit_t *step, void *context, wg_batch_t *batch)
+{
+    if (!batch || !step)
+        return batch;
+    wg_error_t error;
+    error.status = WG_OK;
+    batch = step(context, batch, &error);
+    if (error.status) {
+        writer->state.error = error;
+        writer->state.failed = true;
+    }
+    return batch;
+}
+
+static wg_batch_t *apply_admission(void *context, wg_batch_t *batch, wg_error_t *error)
+{
+    const wg_party_t *party = context;
+    return wg_admission_apply(party->route->descriptor, batch, party->caller, error);
+}
+
+/* Returns what is new and passes the route's checks, as a batch of its own; or NULL. After a
+ * refusal, `*end` is the sequence number after what it returns. */
+static wg_batch_t *admit(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch, uint64_t *end)
 {
     wg_route_state_t *route = home->route;
-    wg_error_t *error = &writer->state.error;
     uint64_t stored = home->log ? wg_log_next_sequence(home->log, batch->origin.incarnation) : 0;
-    uint64_t end = batch->sequence + batch->count;
     const wg_treatment_t *treatment = route->treatment ? route->treatment : &(wg_treatment_t){0};
     batch = wg_seen_filter(&home->seen, batch, stored);
     if (!batch || batch->gap.cause)
         return batch;
+    uint64_t first = batch->sequence, incarnation = batch->origin.incarnation;
     /* The payloads of a lazy route are not headers until its middleware has split them. */
     bool lazy = route->descriptor->schema.lazy;
-    if (!lazy)
-        batch = wg_admission_apply(route->descriptor, batch, writer->party.caller, error);
-    if (batch && treatment->middleware)
-        batch = treatment->middleware(treatment->context, batch, error);
-    if (batch && lazy)
-        batch = wg_admission_apply(route->descriptor, batch, writer->party.caller, error);
-    if (batch && route->admit)
-        batch = route->admit(route->admit_context, batch, error);
-    writer->state.failed = error->status != WG_OK;
+    batch = run_step(writer, lazy ? NULL : apply_admission, writer, batch);
+    batch = run_step(writer, treatment->middleware, treatment->context, batch);
+    batch = run_step(writer, lazy ? apply_admission : NULL, writer, batch);
+    batch = run_step(writer, route->admit, route->admit_context, batch);
+    if (writer->state.failed) {
+        *end = first + (batch ? batch->count : 0);
+        wg_seen_rewind(&home->seen, incarnation, *end);
+    }
     if (!batch)
         return NULL;
     /* What was left out still counts as seen, or it would be taken if it were sent again. */
-    batch->sequence = end - batch->count;
+    batch->sequence = *end - batch->count;
     return treatment->zstd_level ? wg_batch_compress(batch, treatment->zstd_level) : batch;
 }
 
@@ -178,9 +199,7 @@ static void pass_to_home(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch
 {
     wg_write_state_t *state = &writer->state;
     uint64_t sequence = batch->sequence + batch->count;
-    batch = admit(writer, home, batch);
-    if (state->failed)
-        return;
+    batch = admit(writer, home, batch, &sequence);
     if (batch)
         wg_home_append(home, batch);
     state->accepted = sequence;

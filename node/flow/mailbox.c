@@ -44,14 +44,16 @@ static wg_batch_t *on_published(void *context, wg_batch_t *batch, wg_error_t *er
 {
     wg_mailbox_run_t *mailbox = context;
     const wg_mailbox_plan_t *plan = mailbox->plan;
-    if (plan->policy.overflow == WG_OVERFLOW_REJECT_WRITE &&
-        !has_room(mailbox, mailbox->published + batch->count)) {
-        wg_fail(error, WG_FULL, "mailbox %s is full: it holds %llu records", plan->name,
+    uint64_t count = batch->count;
+    while (plan->policy.overflow == WG_OVERFLOW_REJECT_WRITE && count &&
+           !has_room(mailbox, mailbox->published + count))
+        count--;
+    if (count < batch->count) {
+        wg_fail(error, WG_FULL, "mailbox %s is full: it has room for %llu records", plan->name,
                 (unsigned long long)plan->policy.capacity);
-        wg_batch_release(batch);
-        return NULL;
+        batch = wg_batch_cut(batch, count);
     }
-    mailbox->published += batch->count;
+    mailbox->published += count;
     hold_ingress(mailbox);
     return batch;
 }

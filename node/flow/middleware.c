@@ -84,7 +84,7 @@ static bool validate(wg_chain_t *chain, const wg_step_t *step, const wg_batch_t 
     if (step->otherwise == WG_ELSE_MARK)
         record->taints |= WG_TRUST_TAMPER_SUSPECT;
     else if (step->otherwise == WG_ELSE_REJECT)
-        wg_fail(error, WG_INVALID, "a record fails the route's rule: %s", step->text);
+        wg_fail(error, WG_INVALID, "it fails the route's rule: %s", step->text);
     else
         chain->owed |= WG_DELIVERY_DROPPED;
     return step->otherwise == WG_ELSE_MARK;

@@ -95,9 +95,14 @@ static wg_batch_t *apply_chain(treated_t *self, wg_batch_t *batch, wg_error_t *e
         keep_lineage(self, &records, kept);
     }
     wg_batch_t *result = wg_builder_finish(&self->builder);
-    if (result && result->columns.size > WG_BATCH_MAX_BYTES)
+    if (error->status)
+        wg_error_wrap(error, error->status, "record %llu",
+                      (unsigned long long)batch->sequence + records.index);
+    if (result && result->columns.size > WG_BATCH_MAX_BYTES) {
         wg_fail(error, WG_LIMIT, "middleware makes a batch larger than %d bytes",
                 WG_BATCH_MAX_BYTES);
+        result = wg_batch_cut(result, 0);
+    }
     if (result) {
         result->origin = batch->origin;
         result->ingest_ns = batch->ingest_ns;
@@ -106,10 +111,7 @@ static wg_batch_t *apply_chain(treated_t *self, wg_batch_t *batch, wg_error_t *e
     wg_batch_release(batch);
     if (self->promiser)
         wg_task_soon(&self->promise);
-    if (!error->status)
-        return result;
-    wg_batch_release(result);
-    return NULL;
+    return result;
 }
 
 static wg_batch_t *treat(void *context, wg_batch_t *batch, wg_error_t *error)

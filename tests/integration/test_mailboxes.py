@@ -65,8 +65,8 @@ def test_a_blocking_mailbox_holds_its_publisher_and_a_rejecting_one_refuses(mesh
 
     deploy(mesh, "delivery: mpsc_serial, capacity: 4, overflow: reject_write")
     a.run("reload")
-    a.run("pub", IN, input=numbered(0, 4))
-    assert "mailbox box is full" in a.run("pub", IN, input="more\n", status=1).err
+    refusal = a.run("pub", IN, input=numbered(0, 8), status=1).err
+    assert "mailbox box is full" in refusal and "published: 4" in refusal
     assert a.run("take", "box", "--count", 4).out == numbered(0, 4)
 
 

@@ -101,6 +101,29 @@ def test_validation_refuses_the_publisher_and_watermarks_trail_the_newest(mesh):
                       for row in a.rows("watermarks", R)), "the watermark")
 
 
+@pytest.mark.parametrize("bad, cause", [("3,0,", "record 3: it fails"),
+                                        ("nan,1,", "record 3 has no usable time")])
+def test_the_records_before_a_refused_one_are_kept(mesh, bad, cause):
+    deploy(mesh, f"""
+        routes:
+          {R}: {{node: a, schema: Sample, time: {{field: t, unit: s}}, retain: true,
+                middleware: [{{validate: v > 0}}]}}
+        """)
+    _, b = mesh.up("a", "b")
+    err = b.run("pub", R, "--format", "csv", input=f"t,v,who\n1,1,\n2,2,\n{bad}\n4,4,\n",
+                status=2).err
+    assert cause in err and "published: 2" in err
+    assert [row["v"] for row in b.run("replay", R).rows] == [1, 2]
+
+
+def test_replay_since_a_time_admits_what_was_evicted(mesh):
+    deploy(mesh, f"routes: {{{R}: {{node: a, retain: {{max: 1MB}}}}}}")
+    a = mesh.node("a")
+    a.run("pub", R, input=numbered(0, 5000, 999))
+    until(lambda: len(a.run("replay", R, status=None).lines) < 5000, "the eviction")
+    assert "evicted" in a.run("replay", R, "--since", "1h", status=3).err
+
+
 def test_a_compressed_route_is_smaller_on_disk_and_on_the_link(mesh):
     deploy(mesh, f"routes: {{{R}: {{node: a, retain: true, middleware: [{{compress: zstd}}]}}}}")
     a, b = mesh.up("a", "b")
