@@ -85,9 +85,13 @@ def run(bench: Bench) -> None:
         bench.target(f"{name}, to the base", costs[name] / costs["base"], at_most=1.5)
 
     print("\nAllocation and memory")
-    few, many = (measure(WINDOW, count, 10_000, True) for count in (records // 10, records))
-    calls = (many.allocations - few.allocations) / (records - records // 10)
-    bench.target("allocations for 1,000 more records, all made by the batch", 1000 * calls,
-                 at_most=10)
+    few, many, plain_few, plain_many = (measure(routes, count, 10_000, True)
+                                        for routes in (WINDOW, "")
+                                        for count in (records // 10, records))
+    thousands = (records - records // 10) / 1000
+    window = (many.allocations - few.allocations) / thousands
+    plain = (plain_many.allocations - plain_few.allocations) / thousands
+    print(f"  allocations for 1,000 records: {window:.2f}, and {plain:.2f} in a pass-through")
+    bench.target("allocations for 1,000 records beyond a pass-through's", window - plain, at_most=1)
     bench.target("memory beyond a pass-through's, to the budget",
-                 (many.memory - measure("", records, 10_000).memory) / BUDGET, at_most=1)
+                 (many.memory - plain_many.memory) / BUDGET, at_most=1)
