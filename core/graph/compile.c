@@ -29,7 +29,8 @@ static wg_status_t add_input(compiler_t *compiler, wg_readable_t readable, wg_sh
     port->read = true;
     *shape = wg_port_shape(port);
     WG_PUSH(compiler->flow->inputs,
-            (wg_flow_input_t){port->descriptor, wg_route_id(&port->descriptor->identity.route)});
+            (wg_flow_input_t){port->descriptor, wg_route_id(&port->descriptor->identity.route),
+                              .timed = port->derived || port->descriptor->time.field[0]});
     return WG_OK;
 }
 

@@ -69,6 +69,7 @@ typedef struct {
     uint64_t route_id;
     /* For an older version of the schema: its field for each of the flow's, or -1. Else NULL. */
     const int *older_fields;
+    bool timed;   /* Its records should bring their own event time. */
     bool table;   /* To be read from its start. */
     bool awaited; /* And to its present end before the other inputs. */
 } wg_flow_input_t;

@@ -95,6 +95,10 @@ wg_record_t wg_outlet_record(wg_pipeline_t *pipeline, const wg_schema_t *schema,
     wg_record_t record = {item->payload,   key->opaque ? item->key : (wg_bytes_t){0},
                           item->extra,     item->time_ns,
                           item->device_ns, item->taints};
+    if (item->time_ns == WG_LOST_TIME) {
+        record.logical_ns = WG_NO_TIME;
+        record.taints |= WG_TIME_UNKNOWN;
+    }
     if (!item->encoded && schema) {
         pipeline->encoded.size = 0;
         wg_schema_encode(schema, item->values, &pipeline->encoded);
@@ -236,7 +240,10 @@ static void push_records(wg_pipeline_t *pipeline, size_t index, const wg_batch_t
             item.time_ns = wg_record_time(batch, &record);
             item.taints |= item.ingest_ns == WG_NO_TIME ? WG_TIME_UNKNOWN : 0;
         }
-        item.time_ns = wg_time_bound(item.time_ns);
+        /* The time of ingest is on another clock, and could make all that follows late. */
+        bool lost =
+            input->timed && record.logical_ns == WG_NO_TIME && record.taints & WG_TIME_UNKNOWN;
+        item.time_ns = lost ? WG_LOST_TIME : wg_time_bound(item.time_ns);
         item.device_ns = record.device_ns;
         item.key = record.key;
         item.extra = record.extra;

@@ -191,6 +191,8 @@ wg_status_t wg_runner_write(wg_runner_t *runner, wg_writable_t writable, const w
     if (field >= 0)
         record.logical_ns = wg_value_time(schema->fields[field].type, item->values[field],
                                           descriptor->time.unit_ns);
+    if (field >= 0 && record.logical_ns == WG_NO_TIME)
+        record.taints |= WG_TIME_UNKNOWN;
     if (record.payload.size > WG_RECORD_MAX_BYTES || record.key.size > WG_KEY_MAX_BYTES)
         return wg_fail(error, WG_LIMIT, "a record has at most %d bytes, and its key %d",
                        WG_RECORD_MAX_BYTES, WG_KEY_MAX_BYTES);

@@ -174,6 +174,9 @@ void wg_stage_admit(wg_running_stage_t *stage, const wg_item_t *item)
         restamped.time_ns = processing_time(stage);
         item = &restamped;
         advance(stage, item->time_ns);
+    } else if (item->time_ns == WG_LOST_TIME) {
+        wg_stage_late(&stage->stage, item);
+        return;
     } else {
         size_t lane = wg_stage_lane(stage, item);
         wg_stage_observe(stage, lane, item->time_ns);

@@ -73,6 +73,10 @@ static wg_status_t validate_affine(wg_setup_t *setup, const void *untyped, wg_er
 static void repair(wg_stage_t *stage, const wg_item_t *item)
 {
     const spec_t *spec = stage->config;
+    if (item->time_ns == WG_LOST_TIME) {
+        wg_stage_emit(stage, item);
+        return;
+    }
     double drift_ns = ((double)item->time_ns - (double)spec->origin_ns) * spec->drift_ppm / 1e6;
     wg_item_t repaired = *item;
     repaired.time_ns = shifted(shifted(item->time_ns, spec->offset_ns), bounded(drift_ns));
@@ -116,6 +120,10 @@ static wg_status_t validate_alignment(wg_setup_t *setup, const void *untyped, wg
 static void align(wg_stage_t *stage, const wg_item_t *item)
 {
     const wg_flow_t *flow = stage->config;
+    if (item->time_ns == WG_LOST_TIME) {
+        wg_stage_emit(stage, item);
+        return;
+    }
     wg_cell_t *cell =
         wg_cell_put(stage, WG_KEY(flow->inputs.items[item->input].route_id), sizeof(alignment_t));
     if (!cell)
@@ -170,10 +178,7 @@ static void stamp(wg_stage_t *stage, const wg_item_t *item)
     const stamp_t *config = stage->config;
     int64_t time_ns = wg_value_time(config->type, item->values[config->field], config->unit_ns);
     wg_item_t stamped = *item;
-    if (time_ns == WG_NO_TIME)
-        stamped.taints |= WG_TIME_UNKNOWN;
-    else
-        stamped.time_ns = wg_time_bound(time_ns);
+    stamped.time_ns = time_ns == WG_NO_TIME ? WG_LOST_TIME : wg_time_bound(time_ns);
     wg_stage_emit(stage, &stamped);
 }
 

@@ -131,6 +131,27 @@ START_TEST(an_idle_input_stops_holding_a_join_back)
 }
 END_TEST
 
+/* Its time of ingest is far ahead of the others' event times. */
+START_TEST(a_record_with_no_time_is_late_and_moves_no_watermark)
+{
+    static const char *const BEFORE[] = {"filter: x > 0",
+                                         "affine_clock_repair: {to: b, offset: 1ms}"};
+    static const char *const FROM[] = {"left", "between"};
+    rig_t *rig =
+        rig_create(1,
+                   "  read.raw.a.a.between: {from: read.raw.a.a.left, ops: [%s]}\n"
+                   "  read.raw.a.a.out: {from: read.raw.a.a.%s, ops: [%s, window: {width: 10ms, "
+                   "late: read.raw.a.a.late, aggregate: {x: sum(x)}}" X "]}",
+                   BEFORE[_i / 2], FROM[_i % 2], BEFORE[0]);
+    play(rig, "+5000 1,1,1 !TIME_UNKNOWN -999999,1,8 2,1,2 end");
+    ck_assert_double_eq(rig_rows(rig, "out")->items[0].fields[0], 3);
+    ck_assert_uint_eq(rig_rows(rig, "late")->count, 1);
+    ck_assert_double_eq(rig_rows(rig, "late")->items[0].fields[2], 8);
+    ck_assert(rig_rows(rig, "late")->items[0].taints & WG_TIME_UNKNOWN);
+    rig_destroy(rig);
+}
+END_TEST
+
 START_TEST(a_reload_keeps_the_state_of_unchanged_operators_only)
 {
 #define COUNT "scan: {state: {n: 0}, update: {n: n + 1}}, "
@@ -150,5 +171,6 @@ void wg_test_cases(TCase *cases)
 {
     tcase_add_loop_test(cases, gives_its_documented_output, 0, WG_COUNT(CASES));
     tcase_add_test(cases, an_idle_input_stops_holding_a_join_back);
+    tcase_add_loop_test(cases, a_record_with_no_time_is_late_and_moves_no_watermark, 0, 4);
     tcase_add_test(cases, a_reload_keeps_the_state_of_unchanged_operators_only);
 }

@@ -13,6 +13,9 @@
 
 #define WG_NEVER INT64_MAX
 #define WG_NO_TIME INT64_MIN
+/* The event time of a record whose time field holds no time. It is before every other, so it moves
+ * no watermark, and such a record is late wherever time matters. */
+#define WG_LOST_TIME INT64_C(-8000000000000000001)
 
 /* Handles of a graph; see graph.h. Zero is none. */
 typedef struct {

@@ -142,7 +142,7 @@ void rig_write(rig_t *rig, const char *name, int64_t t, int64_t k, int64_t x)
     wg_schema_encode(descriptor->schema.type, (wg_value_t[]){{.i = t}, {.i = k}, {.i = x}},
                      &rig->text);
     wg_record_t record = wg_record(wg_buffer_bytes(&rig->text));
-    record.logical_ns = WG_MS(t);
+    record.logical_ns = t == RIG_LOST ? WG_NO_TIME : WG_MS(t);
     record.taints = rig->taints;
     rig->taints = 0;
     append(rig, history_of(rig, descriptor), wg_batch_of(&record));
@@ -183,7 +183,9 @@ static void commit(rig_t *rig, running_t *running)
             wg_records_t records;
             wg_records_open(&records, batch);
             for (wg_record_t record; wg_records_next(&records, &record);) {
-                ck_assert_msg(record.logical_ns >= history->watermark_ns, "a promise was broken");
+                ck_assert_msg(record.logical_ns >= history->watermark_ns ||
+                                  record.logical_ns == WG_NO_TIME,
+                              "a promise was broken");
                 append(rig, history, wg_batch_of(&record));
             }
             if (batch->gap.cause)

@@ -6,7 +6,7 @@
 
 typedef struct rig rig_t;
 
-enum { RIG_FIELDS = 16 };
+enum { RIG_FIELDS = 16, RIG_LOST = -999999 /* As a time, is none. */ };
 
 /* A record whose fields are all numbers, or a gap. */
 typedef struct {
