@@ -100,6 +100,11 @@ static wg_status_t no_header(const wg_importer_t *importer, wg_error_t *error)
 {
     if (!importer->schema)
         return wg_fail(error, WG_INVALID, "found no header of up to %d columns", WG_COLUMNS_MAX);
+    for (size_t i = 0; i < importer->schema->count; i++) {
+        if (importer->mapped[i].data)
+            return wg_fail(error, WG_INVALID, "the header has no column '%.*s' to map to field %s",
+                           SHOWN(importer->mapped[i]), importer->schema->fields[i].name);
+    }
     const char *name = importer->schema->fields[0].name;
     return wg_fail(error, WG_INVALID,
                    "found no header that names a field of schema %s, such as %s; add one, or name "
@@ -107,10 +112,80 @@ static wg_status_t no_header(const wg_importer_t *importer, wg_error_t *error)
                    importer->schema->name, name, name);
 }
 
-static wg_status_t read_title_or_header(wg_importer_t *importer, wg_bytes_t text, char separator,
-                                        wg_error_t *error)
+static bool starts_as_number(wg_bytes_t cell)
 {
-    if (header_score(importer) == 0 || (text.size > 4 && !memcmp(text.data, "sep=", 4)))
+    cell = wg_trim(cell);
+    size_t sign = cell.size > 1 && (cell.data[0] == '-' || cell.data[0] == '+');
+    return cell.size && isdigit(cell.data[sign]);
+}
+
+static bool has_number(const wg_csv_row_t *row)
+{
+    for (size_t i = 0; i < row->cells.count; i++) {
+        if (starts_as_number(row->cells.items[i]))
+            return true;
+    }
+    return false;
+}
+
+typedef enum { ROLE_HEADER, ROLE_TITLE, ROLE_UNCLEAR, ROLE_UNKNOWN_YET } role_t;
+
+/* Without a schema, a row of one cell is a title if a wider table follows in `rest`. So that a live
+ * column is not held back, this waits only for one row, and for the row after a likely header.
+ * Overwrites the importer's row. */
+static role_t role_of_lone_cell(wg_importer_t *importer, wg_bytes_t rest, bool last)
+{
+    wg_csv_row_t *row = &importer->row;
+    char given = importer->spec.separator, likely = 0; /* The separator of a likely header. */
+    size_t seen = 0;
+    while (seen <= TITLES_MAX && rest.size) {
+        char separator = (char)(likely  ? likely
+                                : given ? given
+                                        : best_separator(importer, rest, last));
+        wg_csv_result_t result = wg_csv_read(row, rest, separator, last);
+        if (result == WG_CSV_MORE || result == WG_CSV_OPEN_QUOTE)
+            break;
+        size_t filled = filled_cells(row);
+        if (likely && filled && row->cells.count > 1)
+            return given || likely == ',' || has_number(row) ? ROLE_TITLE : ROLE_UNCLEAR;
+        if (likely && filled) { /* It may be a header itself, under another separator. */
+            likely = 0;
+            continue;
+        }
+        if (filled > 1 && starts_as_number(row->cells.items[0]))
+            return ROLE_HEADER;
+        if (filled > 1)
+            likely = separator;
+        seen += filled > 0;
+        rest = wg_bytes(rest.data + row->size, rest.size - row->size);
+    }
+    if (!last && seen <= TITLES_MAX && (likely || !seen))
+        return ROLE_UNKNOWN_YET;
+    return !likely ? ROLE_HEADER : given ? ROLE_TITLE : ROLE_UNCLEAR;
+}
+
+/* Of the row just read from the start of `text`, which is read again if need be. */
+static role_t role_of_row(wg_importer_t *importer, wg_bytes_t text, char separator, bool last)
+{
+    size_t size = importer->row.size;
+    if (header_score(importer) == 0 || (size > 4 && !memcmp(text.data, "sep=", 4)))
+        return ROLE_TITLE;
+    if (importer->schema || importer->row.cells.count > 1)
+        return ROLE_HEADER;
+    role_t role = role_of_lone_cell(importer, wg_bytes(text.data + size, text.size - size), last);
+    wg_csv_read(&importer->row, text, separator, last);
+    return role == ROLE_UNKNOWN_YET && text.size == WG_ROW_MAX_BYTES ? ROLE_HEADER : role;
+}
+
+static wg_status_t read_title_or_header(wg_importer_t *importer, role_t role, wg_bytes_t text,
+                                        char separator, wg_error_t *error)
+{
+    if (role == ROLE_UNCLEAR)
+        return wg_fail(error, WG_INVALID,
+                       "line %" PRIu64 " may be a title or the header of a single column; give "
+                       "--separator, or quote the cells of that column",
+                       importer->line);
+    if (role == ROLE_TITLE)
         return ++importer->titles > TITLES_MAX ? no_header(importer, error) : WG_OK;
     importer->spec.separator = separator;
     importer->spaced = memmem(text.data, text.size, (char[]){separator, ' '}, 2) != NULL;
@@ -270,6 +345,9 @@ wg_import_result_t wg_import_csv(wg_importer_t *importer, wg_bytes_t *input, boo
                         : "the row is longer than the limit of 1 MiB, or a quote is never closed");
             return WG_IMPORT_FAILED;
         }
+        role_t role = in_body ? ROLE_HEADER : role_of_row(importer, text, separator, last && whole);
+        if (role == ROLE_UNKNOWN_YET)
+            return WG_IMPORT_MORE;
         text.size = importer->row.size;
         *input = wg_bytes(input->data + text.size, input->size - text.size);
         bool skipped = says_nothing(importer, text);
@@ -281,7 +359,7 @@ wg_import_result_t wg_import_csv(wg_importer_t *importer, wg_bytes_t *input, boo
                         importer->line);
         else if (!skipped)
             status = in_body ? read_row(importer, error)
-                             : read_title_or_header(importer, text, separator, error);
+                             : read_title_or_header(importer, role, text, separator, error);
         importer->line += importer->row.lines;
         if (status != WG_OK)
             return in_body ? WG_IMPORT_BAD_ROW : WG_IMPORT_FAILED;

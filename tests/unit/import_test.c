@@ -32,7 +32,9 @@ static char *import(wg_format_t format, const char *fields, wg_bytes_t text, siz
         wg_bytes_t rest = wg_buffer_bytes(&held), payload;
         do {
             result = wg_importer_next(importer, &rest, at + piece > text.size, &payload, &error);
-            if (result == WG_IMPORT_RECORD) {
+            if (result == WG_IMPORT_RECORD && !schema) {
+                wg_buffer_printf(&out, "%.*s\n", (int)payload.size, (const char *)payload.data);
+            } else if (result == WG_IMPORT_RECORD) {
                 wg_buffer_byte(&out, '{');
                 wg_fields_write(schema, payload, &out);
                 wg_buffer_printf(&out, "}\n");
@@ -109,6 +111,38 @@ START_TEST(a_fault_names_its_line_and_field)
     char *report = import(FAULTS[_i].format, SCHEMA, wg_text(FAULTS[_i].text), 1000);
     ck_assert_msg(strstr(report, FAULTS[_i].message), "%s", report);
     free(report);
+}
+END_TEST
+
+#define UNCLEAR                                                                                    \
+    "line 1 may be a title or the header of a single column; give --separator, or quote the "      \
+    "cells of that column\n"
+
+static const struct {
+    const char *text, *read;
+    bool whole; /* Only when the rows come together. */
+} TITLED[] = {
+    {"Log of run 3\nt;x\n0,5;1,5\n", "{\"t\":\"0,5\",\"x\":\"1,5\"}\n"},
+    {"Log;;\r\n\r\nt;x\r\n1;2", "{\"t\":1,\"x\":2}\n"},
+    {"Log\nt,x\na,b\n", "{\"t\":\"a\",\"x\":\"b\"}\n"},
+    {"Log\nt\tx\n1\t2\n", "{\"t\":1,\"x\":2}\n"},
+    {"Log,deck\nt;x\n", "line 2 ends before its field deck\n"},
+    {"Log\nSecond title\nt|x\n1|2\n", "{\"t\":1,\"x\":2}\n", true},
+    {"x\n1\n2\n", "{\"x\":1}\n{\"x\":2}\n"},
+    {"note\na;b\nc\n", "{\"note\":\"a;b\"}\n{\"note\":\"c\"}\n"},
+    {"note\n\"a;b\"\n\"c;d\"\n", "{\"note\":\"a;b\"}\n{\"note\":\"c;d\"}\n"},
+    {"note\na;b\nc;d\n", UNCLEAR},
+    {"note\na;b\n", UNCLEAR},
+};
+
+START_TEST(without_a_schema_a_title_is_told_from_a_single_column)
+{
+    wg_bytes_t text = wg_text(TITLED[_i].text);
+    for (size_t piece = TITLED[_i].whole ? text.size : 1; piece <= text.size + 1; piece++) {
+        char *records = import(WG_FORMAT_CSV, NULL, text, piece);
+        ck_assert_str_eq(records, TITLED[_i].read);
+        free(records);
+    }
 }
 END_TEST
 
@@ -200,5 +234,7 @@ void wg_test_cases(TCase *cases)
     tcase_add_loop_test(cases, a_row_past_the_limit_is_refused, WG_FORMAT_LINES, WG_FORMAT_CSV + 1);
     tcase_add_loop_test(cases, what_is_exported_imports_to_the_same_values, WG_FORMAT_JSONL,
                         WG_FORMAT_CSV + 1);
+    tcase_add_loop_test(cases, without_a_schema_a_title_is_told_from_a_single_column, 0,
+                        WG_COUNT(TITLED));
     tcase_add_test(cases, a_moment_is_a_date_or_a_while_ago);
 }
