@@ -12,7 +12,6 @@
 
 enum { FLUSH_BYTES = 64 << 10, BATCHES_PER_TURN = 16 };
 #define REPLAY_TIMEOUT_NS WG_SECONDS(30)
-#define WAITING_NOTE_NS WG_SECONDS(3)
 
 typedef struct {
     wg_client_t client;
@@ -169,9 +168,7 @@ static wg_status_t give_up(const follow_t *follow, const wg_read_state_t *state,
 static wg_status_t print_route(follow_t *follow, wg_error_t *error)
 {
     const wg_loop_t *loop = &follow->client.poller.loop;
-    int64_t note_ns = follow->progress.verb || follow->output.terminal
-                          ? loop->now_ns + WAITING_NOTE_NS
-                          : WG_NEVER;
+    int64_t note_ns = loop->now_ns + WG_WAITING_NOTE_NS;
     follow->moved_ns = loop->now_ns;
     for (;;) {
         bool more;
@@ -188,7 +185,7 @@ static wg_status_t print_route(follow_t *follow, wg_error_t *error)
             return give_up(follow, state, error);
         if (loop->now_ns >= note_ns) {
             if (!state->descriptor)
-                wg_warn("waiting for %s", wg_route_short(&follow->spec.route).text);
+                wg_warn("waiting for the owner of %s", wg_route_short(&follow->spec.route).text);
             note_ns = WG_NEVER;
         }
         if (state->descriptor)

@@ -3,6 +3,9 @@
 
 #include "core/base/text.h"
 
+/* How long a command waits for a route's owner before it says so, on a terminal or not. */
+#define WG_WAITING_NOTE_NS WG_SECONDS(3)
+
 typedef struct {
     const char *verb; /* NULL while nothing is to be shown. */
     int64_t started_ns, due_ns;

@@ -28,7 +28,7 @@ typedef struct {
     int fd;
     wg_watch_t watch;
     wg_buffer_t input;
-    bool readable, ended;
+    bool readable, ended, said_waiting;
     uint64_t read_bytes, total_bytes, bad_rows;
     wg_error_t bad_input; /* Reported once all that came before it is acknowledged. */
     wg_progress_t progress;
@@ -178,6 +178,15 @@ static void read_input(pub_t *pub)
     }
 }
 
+/* An owner that has answered may be waiting itself, for its disk, a copy or a subscriber. */
+static void say_waiting(pub_t *pub)
+{
+    wg_progress_clear(&pub->progress);
+    wg_warn("waiting for the owner of %s%s", wg_route_short(&pub->spec.route).text,
+            pub->importer ? " to acknowledge; `wiregraph why` names the cause" : "");
+    pub->said_waiting = true;
+}
+
 static wg_status_t publish(pub_t *pub, wg_error_t *error)
 {
     const wg_loop_t *loop = &pub->client.poller.loop;
@@ -200,6 +209,8 @@ static wg_status_t publish(pub_t *pub, wg_error_t *error)
         if (pub->timeout_ns && loop->now_ns - moved_ns >= pub->timeout_ns)
             return wg_fail(error, WG_TIMEOUT, "nothing was acknowledged for %s",
                            wg_duration_text(pub->timeout_ns).text);
+        if (!pub->said_waiting && loop->now_ns - moved_ns >= WG_WAITING_NOTE_NS)
+            say_waiting(pub);
         wg_progress_show(&pub->progress, loop->now_ns, settled, pub->read_bytes,
                          pub->total_bytes ? (double)pub->read_bytes / (double)pub->total_bytes
                                           : -1);

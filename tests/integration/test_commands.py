@@ -12,6 +12,7 @@ import subprocess
 from harness import PATIENCE, WIREGRAPH, numbered, shared_data, until
 
 ROUTE = "read.raw.test.data.rows"
+WAITING = f"wiregraph: waiting for the owner of {ROUTE}\n"
 
 
 class Terminal:
@@ -125,7 +126,27 @@ def test_sub_ends_quietly_when_its_reader_does(mesh):
                           stdout=subprocess.PIPE, stderr=subprocess.PIPE) as sub:
         assert sub.stdout.readline() == b"0\n"
         sub.stdout.close()
-        assert (sub.wait(PATIENCE), sub.stderr.read()) == (0, b"")
+        assert sub.wait(PATIENCE) == 0
+        assert sub.stderr.read().decode() in ("", WAITING)  # The latter on a slow machine.
+
+
+def test_pub_and_sub_say_that_the_owner_is_away(mesh):
+    a = mesh.node("a")
+    b = mesh.node("b", join=[a])
+    a.run("pub", ROUTE, "--retain", input="0\n")
+    b.await_route(ROUTE)
+    a.stop()
+    writer = b.spawn("pub", ROUTE, input="1\n")
+    reader = b.spawn("sub", ROUTE, "--from", "start", "--count", "2")
+    until(lambda: writer.err and reader.err, "a word from both")
+    a.start()
+    assert (writer.wait().err, reader.wait().err, reader.out) == (WAITING, WAITING, "0\n1\n")
+
+
+def test_a_mapping_from_an_absent_column_names_it(mesh):
+    a, = mesh.up("a")
+    assert "no column 'yy'" in a.run("pub", ROUTE, "--format", "csv", "--schema", "x:f64",
+                                     "--map", "yy=x", input="x,y\n1,2\n", status=2).err
 
 
 def test_a_terminal_gets_progress_a_live_view_and_no_control_characters(mesh):
