@@ -1,5 +1,6 @@
 /* One node's part in `why`: the reasons that it knows for routes to stop, the edges to walk, and
  * when each of its routes last had a record. */
+#include "mesh/membership.h"
 #include "node/query/audit.h"
 #include "node/query/kinds.h"
 
@@ -8,6 +9,31 @@ static json_t *add_cause(wg_query_t *query, const wg_route_t *route, const char 
     json_t *row = wg_facts_row(&query->facts, route);
     wg_json_set_text(row, "cause", cause);
     return row;
+}
+
+/* Publishers wait while fewer stores are running than must acknowledge. */
+static void examine_copies(wg_query_t *query, const wg_route_facts_t *facts)
+{
+    const wg_descriptor_t *descriptor = facts->descriptor;
+    const char *absent = NULL;
+    uint32_t stores = 1;
+    for (size_t i = 0; i < descriptor->retention.copy_count; i++) {
+        const char *node = descriptor->retention.copies[i];
+        if (wg_member_present(wg_membership_find(query->mesh->membership, node)))
+            stores++;
+        else if (!absent)
+            absent = node;
+    }
+    if (!absent || !facts->writers || stores >= descriptor->retention.acks)
+        return;
+    const wg_member_t *member = wg_membership_find(query->mesh->membership, absent);
+    json_t *row = add_cause(query, facts->route, "dead_node");
+    wg_json_set_text(row, "node", absent);
+    wg_json_set_format(row, "text", "node %s, whose copy of %s must acknowledge each record, %s",
+                       absent, wg_route_short(facts->route).text,
+                       !member                           ? "has never joined"
+                       : member->state == WG_MEMBER_LEFT ? "was stopped"
+                                                         : "is dead or cut off");
 }
 
 static void examine_route(void *context, const wg_route_facts_t *facts)
@@ -30,6 +56,7 @@ static void examine_route(void *context, const wg_route_facts_t *facts)
     }
     if (!facts->owned)
         return;
+    examine_copies(query, facts);
     json_t *row = add_cause(query, facts->route, "status");
     wg_json_set_text(row, "text",
                      descriptor->identity.producer[0] ? descriptor->identity.producer

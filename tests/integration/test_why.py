@@ -64,6 +64,15 @@ def test_a_dead_node(mesh):
     assert "node a did not reply" in b.run("why", SMOOTH, status=3).err
 
 
+def test_a_dead_copy_that_must_acknowledge(mesh):
+    mesh.deploy(CHAIN.replace("retain: true", "retain: {copies: [b], acks: 2}"))
+    a, b = mesh.up("a", "b")
+    b.kill()
+    a.spawn("pub", RAW, "--format", "jsonl", input=samples(0, 1))
+    answer = blames(a, RAW, "dead_node")
+    assert answer["node"] == "b" and f"node b, whose copy of {RAW} must" in answer["text"]
+
+
 @contextmanager
 def gossip_only(port, to_port):
     """Passes datagrams from one port to another and back. Connections to it are refused."""
