@@ -143,7 +143,8 @@ START_TEST(a_record_with_no_time_is_late_and_moves_no_watermark)
                    "  read.raw.a.a.out: {from: read.raw.a.a.%s, ops: [%s, window: {width: 10ms, "
                    "late: read.raw.a.a.late, aggregate: {x: sum(x)}}" X "]}",
                    BEFORE[_i / 2], FROM[_i % 2], BEFORE[0]);
-    play(rig, "+5000 1,1,1 !TIME_UNKNOWN -999999,1,8 2,1,2 end");
+    play(rig, "+5000 1,1,1 !TIME_UNKNOWN -999999,1,8 2,1,2 50,1,1");
+    ck_assert_uint_eq(rig_rows(rig, "out")->count, 1);
     ck_assert_double_eq(rig_rows(rig, "out")->items[0].fields[0], 3);
     ck_assert_uint_eq(rig_rows(rig, "late")->count, 1);
     ck_assert_double_eq(rig_rows(rig, "late")->items[0].fields[2], 8);
