@@ -47,6 +47,19 @@ static bool recall(void *context, wg_bytes_t key, wg_bytes_t value)
     return true;
 }
 
+/* It stays presumed, so any news of it replaces this. */
+static bool recall_leaving(void *context, wg_bytes_t key, wg_bytes_t value)
+{
+    (void)value;
+    size_t prefix = strlen(WG_LEFT_PREFIX);
+    wg_fellow_t *fellow = wg_roster_find(context, wg_bytes(key.data + prefix, key.size - prefix));
+    if (fellow && fellow->remembered) {
+        fellow->member.state = WG_MEMBER_LEFT;
+        fellow->remembered_left = true;
+    }
+    return true;
+}
+
 wg_membership_t *wg_membership_create(wg_mesh_t *mesh)
 {
     wg_membership_t *m = WG_NEW(wg_membership_t);
@@ -64,6 +77,7 @@ wg_membership_t *wg_membership_create(wg_mesh_t *mesh)
     wg_self_init(m);
     /* A peer that cannot be read is learnt again from the others. */
     wg_store_scan(mesh->store, wg_text(PEERS_PREFIX), recall, m);
+    wg_store_scan(mesh->store, wg_text(WG_LEFT_PREFIX), recall_leaving, m);
     return m;
 }
 

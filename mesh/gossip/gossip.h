@@ -12,6 +12,7 @@
 
 #define WG_GOSSIP_TICK_NS WG_MS(250)
 #define WG_GOSSIP_SYNC "gossip.sync"
+#define WG_LEFT_PREFIX "left/" /* In the store, of remembered peers that left in good order. */
 /* In the record of a node that is only remembered. It loses to any real boot. */
 #define WG_UNKNOWN_BOOT UINT64_C(1)
 
@@ -51,7 +52,7 @@ struct wg_fellow {
     uint8_t sends_left;
     /* Taken for dead without evidence worth spreading: only remembered, or out of our reach. */
     bool presumed;
-    bool remembered, unreported;
+    bool remembered, remembered_left, unreported;
     bool moved;  /* Its address and relay are in an allocation of their own. */
     char name[]; /* Followed by its first address, and an empty relay. */
 };

@@ -121,6 +121,22 @@ static void remember(wg_membership_t *m, wg_fellow_t *fellow, bool moved)
     wg_buffer_free(&key);
 }
 
+/* So that after a restart of this node, one that left is not taken for dead. */
+static void remember_leaving(wg_membership_t *m, wg_fellow_t *fellow)
+{
+    bool left = fellow->remembered && fellow->member.state == WG_MEMBER_LEFT;
+    if (left == fellow->remembered_left)
+        return;
+    fellow->remembered_left = left;
+    wg_buffer_t key = {0};
+    wg_buffer_printf(&key, WG_LEFT_PREFIX "%s", fellow->name);
+    if (left)
+        wg_store_put(m->mesh->store, wg_buffer_bytes(&key), wg_text("1"));
+    else
+        wg_store_delete(m->mesh->store, wg_buffer_bytes(&key));
+    wg_buffer_free(&key);
+}
+
 static void set_texts(wg_membership_t *m, wg_fellow_t *fellow, wg_bytes_t address, wg_bytes_t via)
 {
     char *texts = wg_alloc(address.size + via.size + 2);
@@ -217,6 +233,7 @@ void wg_roster_set(wg_membership_t *m, wg_fellow_t *fellow, const wg_rumour_t *r
     if (fellow != m->self && (moved || rebooted))
         track_address(m, fellow);
     remember(m, fellow, moved);
+    remember_leaving(m, fellow);
     if (fellow != m->self && was_present != wg_member_present(member))
         tell_operator(m, fellow);
     if (spread)

@@ -38,6 +38,20 @@ def test_a_clean_stop_is_told_from_a_death_and_peers_are_remembered(mesh):
     c.await_members(a)
 
 
+def test_a_clean_stop_is_remembered_until_the_node_returns(mesh):
+    a, b = mesh.up("a", "b")
+    b.stop()
+    a.await_members(b, state="left")
+    a.stop()
+    assert a.start().members()["b"] == "left"
+    a.run("counters")
+    b.start()
+    a.await_members(b)
+    b.kill()
+    a.stop()
+    assert a.start().members()["b"] == "dead"
+
+
 def test_a_dead_node_is_forgotten_with_its_routes(mesh):
     a, b, c = mesh.up("a", "b", "c")
     c.run("pub", ROUTE, input="1\n")
