@@ -14,7 +14,7 @@ typedef struct {
     uint64_t wanted_bytes;
     int64_t expired_ns; /* Chunks before this are too old; WG_NO_TIME if none is. */
     size_t chunks_left;
-    bool keep_newest;
+    bool keep_newest, forced;
 
     /* Chunks of unknown age are taken on trial: one that is too old after them proves them so. */
     wg_evicted_t trial;
@@ -54,6 +54,7 @@ static uint64_t run_sweep(sweep_t *sweep)
 {
     wg_log_t *log = sweep->log;
     sweep->trial = log->evicted;
+    sweep->trial.forced = sweep->forced;
     sweep->proven_changes = sweep->txn->changes.count;
     sweep->next_utc_ns = WG_NO_TIME;
     size_t durable_spans = log->has_durable ? log->durable.span - log->first_span + 1 : 0;
@@ -167,7 +168,13 @@ uint64_t wg_eviction_plan_relief(wg_store_t *store, wg_kv_txn_t *txn, uint64_t b
                                 .txn = txn,
                                 .wanted_bytes = bytes,
                                 .expired_ns = WG_NO_TIME,
-                                .chunks_left = chunks});
+                                .chunks_left = chunks,
+                                .forced = true});
+}
+
+bool wg_log_was_cut_short(const wg_log_t *log)
+{
+    return log->evicted.forced;
 }
 
 void wg_eviction_apply(wg_log_t *log)

@@ -40,6 +40,7 @@ typedef struct {
 typedef struct {
     wg_place_t until;
     uint64_t bytes; /* Since the log was made. */
+    bool forced;    /* The last eviction was for a full disk, not by the log's limits. */
 } wg_evicted_t;
 
 struct wg_log {

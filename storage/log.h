@@ -33,6 +33,8 @@ wg_cursor_t wg_log_durable(const wg_log_t *log);
 /* True if records may have followed the last span and been lost, after a salvage or a restore.
  * The owner must then begin an epoch, which clears this. */
 bool wg_log_in_doubt(const wg_log_t *log);
+/* True if a full disk has cost it records that its limits would have kept. */
+bool wg_log_was_cut_short(const wg_log_t *log);
 uint64_t wg_log_bytes(const wg_log_t *log);
 
 /* Starts a span of an epoch that the log does not hold. */

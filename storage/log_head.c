@@ -3,7 +3,7 @@
 #include "storage/internal.h"
 
 enum { NAME = 1, MAX_BYTES, MAX_AGE, IN_DOUBT, WRITTEN_BYTES, FIRST_SPAN, EPOCH, FIRST, END };
-enum { EVICTED_SPAN = 1, EVICTED_OFFSET, EVICTED_BYTES };
+enum { EVICTED_SPAN = 1, EVICTED_OFFSET, EVICTED_BYTES, EVICTED_FORCED };
 enum { NEXT = 1, TURN };
 
 static void write_sequences(wg_log_t *log, wg_kv_txn_t *txn, wg_buffer_t *value)
@@ -55,6 +55,7 @@ void wg_log_write_evicted(const wg_log_t *log, wg_kv_txn_t *txn)
     wg_pb_varint(&value, EVICTED_SPAN, log->evicting.until.span);
     wg_pb_varint(&value, EVICTED_OFFSET, log->evicting.until.offset);
     wg_pb_varint(&value, EVICTED_BYTES, log->evicting.bytes);
+    wg_pb_varint(&value, EVICTED_FORCED, log->evicting.forced);
     wg_key_t key = wg_key_of_log(log->id, WG_PART_EVICTED);
     wg_kv_put(txn, wg_key_bytes(&key), wg_buffer_bytes(&value));
     wg_buffer_free(&value);
@@ -91,6 +92,8 @@ static void load_evicted_field(wg_evicted_t *evicted, const wg_pb_field_t *field
         evicted->until.offset = field->value;
     else if (field->number == EVICTED_BYTES)
         evicted->bytes = field->value;
+    else if (field->number == EVICTED_FORCED)
+        evicted->forced = field->value;
 }
 
 static void load_sequence(wg_log_t *log, uint64_t incarnation, wg_bytes_t *value)

@@ -98,6 +98,11 @@ static bool plan_first_gap(wg_reader_t *reader)
         cursor->offset--;
         reader->first_gap_count = 1;
         reader->first_gap = (wg_gap_t){WG_GAP_EVICTED};
+    } else if (spec->start == WG_START_FIRST && cursor->offset &&
+               wg_log_was_cut_short(reader->home->log)) {
+        reader->first_gap_count = cursor->offset;
+        reader->first_gap = (wg_gap_t){WG_GAP_OVERFLOW, cursor->offset};
+        cursor->offset = 0;
     }
     return reader->first_gap_count;
 }

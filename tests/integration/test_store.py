@@ -126,8 +126,9 @@ def test_a_node_keeps_recording_on_a_full_disk(mesh):
             a.run("pub", ROUTE, "--retain", input=numbered(part * 5000, part * 5000 + 5000, 1000))
         assert "evicting the oldest" in a.log
         a.kill()
-        kept = a.start().run("replay", ROUTE, status=None).out
-        count = kept.count("\n")
+        replay = a.start().run("replay", ROUTE, status=3)
+        kept, count = replay.out, len(replay.lines)
+        assert f"{60000 - count} records missing" in replay.err
         assert 5000 <= count < 40000 and kept == numbered(60000 - count, 60000, 1000)
         a.run("pub", ROUTE, input="more\n")
     finally:
