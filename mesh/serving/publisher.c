@@ -5,11 +5,17 @@
 #include "proto/descriptor_codec.h"
 #include "proto/message.h"
 
+/* An ack wakes the publisher, which delays whatever it is waiting for. So a run of small batches on
+ * an unretained route is acknowledged only this often, or with the next credit. */
+#define ACK_INTERVAL_NS WG_MS(5)
+
 typedef struct {
     wg_served_t served;
     wg_writer_t *writer;
     uint64_t incarnation;
     Wiregraph__V1__Ack ack; /* The last one sent. */
+    int64_t quiet_until_ns;
+    wg_task_t later;
 } publisher_t;
 
 static wg_status_t declare(publisher_t *self, const wg_descriptor_t *descriptor, wg_error_t *error)
@@ -24,12 +30,20 @@ static wg_status_t declare(publisher_t *self, const wg_descriptor_t *descriptor,
     return WG_OK;
 }
 
-static void acknowledge(publisher_t *self, const wg_write_state_t *state)
+static void acknowledge(publisher_t *self, const wg_write_state_t *state, bool at_once)
 {
     Wiregraph__V1__Ack *ack = &self->ack;
     if (ack->accepted == state->accepted && ack->durable == state->durable &&
         ack->replicated == state->replicated && ack->settled == state->settled)
         return;
+    int64_t now_ns = self->later.loop->now_ns;
+    if (!at_once && now_ns < self->quiet_until_ns) {
+        if (!wg_task_pending(&self->later))
+            wg_task_at(&self->later, self->quiet_until_ns);
+        return;
+    }
+    if (state->descriptor && !state->descriptor->retention.retained)
+        self->quiet_until_ns = now_ns + ACK_INTERVAL_NS;
     ack->stream = self->served.id;
     ack->accepted = state->accepted;
     ack->durable = state->durable;
@@ -38,13 +52,20 @@ static void acknowledge(publisher_t *self, const wg_write_state_t *state)
     wg_session_send(self->served.visitor->session, WG_FRAME(ACK, ack, ack));
 }
 
+static void grant(publisher_t *self, const wg_write_state_t *state)
+{
+    wg_served_t *served = &self->served;
+    acknowledge(self, state, true);
+    wg_credit_send(&served->credit, served->visitor->session, served->id, (wg_cursor_t){0});
+}
+
 static void pump(void *context)
 {
     publisher_t *self = context;
     wg_served_t *served = &self->served;
     const wg_write_state_t *state = wg_writer_state(self->writer);
     wg_error_t error;
-    acknowledge(self, state);
+    acknowledge(self, state, state->failed);
     /* What was accepted before a refusal is settled first, so the publisher knows how far it got.
      */
     if (state->failed && state->settled < state->accepted && state->error.status != WG_GONE &&
@@ -57,7 +78,7 @@ static void pump(void *context)
         wg_served_end(served, &error);
     else if (served->declared && wg_credit_refill(&served->credit, self->writer->waiting.bytes,
                                                   served->visitor->mesh->loop->now_ns))
-        wg_credit_send(&served->credit, served->visitor->session, served->id, (wg_cursor_t){0});
+        grant(self, state);
 }
 
 static wg_status_t check_batch(publisher_t *self, const wg_batch_t *batch, wg_error_t *error)
@@ -96,7 +117,9 @@ static void on_frame(wg_served_t *served, const wg_frame_t *frame)
 
 static void close_writer(wg_served_t *served)
 {
-    wg_writer_close(((publisher_t *)served)->writer);
+    publisher_t *self = (publisher_t *)served;
+    wg_task_cancel(&self->later);
+    wg_writer_close(self->writer);
 }
 
 void wg_serve_publish(wg_visitor_t *visitor, const Wiregraph__V1__Publish *request)
@@ -106,6 +129,7 @@ void wg_serve_publish(wg_visitor_t *visitor, const Wiregraph__V1__Publish *reque
     *self = (publisher_t){{&ops, visitor, request->stream}, .ack = WIREGRAPH__V1__ACK__INIT};
     if (!wg_served_begin(&self->served, request->route))
         return;
+    wg_task_init(&self->later, visitor->mesh->loop, pump, self);
     wg_descriptor_t *proposal = NULL;
     wg_error_t error;
     if (request->declaration.len &&
