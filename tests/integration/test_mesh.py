@@ -24,6 +24,7 @@ def test_a_recording_crosses_a_chain_of_nodes_byte_for_byte(mesh):
     data = recording.read_bytes()
     a, _, c = mesh.up("a", "b", "c")
     reader = c.spawn("sub", ROUTE, "--count", data.count(b"\n"))
+    until(lambda: "waiting for" in reader.err, "the subscriber to wait")
     a.run("pub", ROUTE, "--retain", input=b"")
     c.await_route(ROUTE)
     history = c.spawn("sub", ROUTE, "--from", "start", "--count", data.count(b"\n"))
