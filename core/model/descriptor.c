@@ -48,15 +48,6 @@ wg_descriptor_t *wg_descriptor_create(const wg_route_t *route, const char *node)
     return descriptor;
 }
 
-wg_descriptor_t *wg_descriptor_copy(const wg_descriptor_t *descriptor)
-{
-    wg_descriptor_t *copy = WG_NEW(wg_descriptor_t);
-    *copy = *descriptor;
-    copy->references = 1;
-    wg_schema_retain(copy->schema.type);
-    return copy;
-}
-
 wg_descriptor_t *wg_descriptor_retain(const wg_descriptor_t *descriptor)
 {
     wg_descriptor_t *shared = (wg_descriptor_t *)descriptor;

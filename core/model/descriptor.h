@@ -114,8 +114,6 @@ typedef struct {
 
 /* With every default: raw bytes, unretained, published by clients. */
 wg_descriptor_t *wg_descriptor_create(const wg_route_t *route, const char *node);
-/* A copy that may be changed until it is shared. */
-wg_descriptor_t *wg_descriptor_copy(const wg_descriptor_t *descriptor);
 /* Both accept NULL. */
 wg_descriptor_t *wg_descriptor_retain(const wg_descriptor_t *descriptor);
 void wg_descriptor_release(wg_descriptor_t *descriptor);

@@ -7,11 +7,6 @@
 #define DEADLOCK_NS WG_SECONDS(2)
 enum { RECORDS_PER_STEP = 32768 };
 
-static const wg_route_t *route_of(const wg_planned_route_t *route)
-{
-    return &route->descriptor->identity.route;
-}
-
 static bool group_has_room(const wg_group_t *group, uint64_t more)
 {
     const wg_mailbox_plan_t *plan = group->mailbox->plan;
@@ -36,7 +31,7 @@ static void hold_ingress(wg_mailbox_run_t *mailbox)
 {
     const wg_mailbox_plan_t *plan = mailbox->plan;
     if (plan->ingress && plan->policy.overflow != WG_OVERFLOW_REJECT_WRITE)
-        wg_mesh_hold(mailbox->node->mesh, route_of(plan->ingress),
+        wg_mesh_hold(mailbox->node->mesh, wg_planned_name(plan->ingress),
                      !has_room(mailbox, mailbox->published + 1));
 }
 
@@ -276,8 +271,8 @@ static int64_t watch_blocking(wg_mailbox_run_t *mailbox)
         ++*wg_counter(loop, "credit_deadlocks_total");
         wg_log(loop, WG_LOG_WARNING, "mailbox %s is deadlocked: it is full, and waits for itself",
                mailbox->plan->name);
-        wg_mesh_event(mailbox->node->mesh,
-                      &(wg_event_t){"mailbox", "deadlocked", route_of(mailbox->plan->ingress)});
+        wg_mesh_event(mailbox->node->mesh, &(wg_event_t){"mailbox", "deadlocked",
+                                                         wg_planned_name(mailbox->plan->ingress)});
     }
     mailbox->deadlocked = stuck;
     return suspect && !stuck ? mailbox->progress_ns + DEADLOCK_NS : WG_NEVER;
@@ -338,7 +333,7 @@ static void open_sinks(wg_mailbox_run_t *mailbox)
     const wg_mailbox_plan_t *plan = mailbox->plan;
     for (size_t i = 0; i < plan->sinks.count; i++) {
         const wg_end_plan_t *sink = &plan->sinks.items[i];
-        uint64_t id = wg_route_id(route_of(sink->route));
+        uint64_t id = wg_route_id(wg_planned_name(sink->route));
         wg_sink_open(mailbox, sink, wg_consumer_join(&mailbox->groups[sink->group], id), false);
     }
     if (plan->egress && !mailbox->groups[0].consumers.count)
@@ -368,7 +363,7 @@ wg_mailbox_run_t *wg_mailbox_start(wg_node_t *node, const wg_mailbox_plan_t *pla
     for (size_t i = 0; i < plan->inputs.count; i++) {
         const wg_end_plan_t *end = &plan->inputs.items[i];
         mailbox->inputs[i] = (wg_input_t){
-            end, wg_route_id(route_of(end->route)),
+            end, wg_route_id(wg_planned_name(end->route)),
             .local = strcmp(end->route->descriptor->identity.node, node->mesh->node) == 0};
     }
     wg_mailbox_load(mailbox);
@@ -376,7 +371,7 @@ wg_mailbox_run_t *wg_mailbox_start(wg_node_t *node, const wg_mailbox_plan_t *pla
         open_input(mailbox, &mailbox->inputs[i]);
     open_sinks(mailbox);
     if (plan->ingress)
-        wg_mesh_intercept(node->mesh, route_of(plan->ingress), on_published, mailbox);
+        wg_mesh_intercept(node->mesh, wg_planned_name(plan->ingress), on_published, mailbox);
     wake(mailbox);
     return mailbox;
 }
@@ -387,7 +382,7 @@ void wg_mailbox_drain(wg_mailbox_run_t *mailbox)
     mailbox->drained = true;
     wg_mailbox_save(mailbox);
     if (mailbox->plan->ingress)
-        wg_mesh_hold(mailbox->node->mesh, route_of(mailbox->plan->ingress), true);
+        wg_mesh_hold(mailbox->node->mesh, wg_planned_name(mailbox->plan->ingress), true);
 }
 
 void wg_mailbox_stop(wg_mailbox_run_t *mailbox)
@@ -408,8 +403,8 @@ void wg_mailbox_stop(wg_mailbox_run_t *mailbox)
         wg_chain_destroy(mailbox->inputs[i].chain);
     }
     if (plan->ingress) {
-        wg_mesh_hold(mailbox->node->mesh, route_of(plan->ingress), false);
-        wg_mesh_intercept(mailbox->node->mesh, route_of(plan->ingress), NULL, NULL);
+        wg_mesh_hold(mailbox->node->mesh, wg_planned_name(plan->ingress), false);
+        wg_mesh_intercept(mailbox->node->mesh, wg_planned_name(plan->ingress), NULL, NULL);
     }
     wg_task_cancel(&mailbox->step);
     wg_task_cancel(&mailbox->synced);

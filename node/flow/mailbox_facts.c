@@ -3,11 +3,6 @@
 
 #include "node/flow/mailbox.h"
 
-static const wg_route_t *route_of(const wg_planned_route_t *route)
-{
-    return &route->descriptor->identity.route;
-}
-
 static void report_group(const wg_group_t *group, const wg_route_t *route, wg_facts_t *facts)
 {
     const wg_mailbox_run_t *mailbox = group->mailbox;
@@ -51,12 +46,14 @@ static void report_group(const wg_group_t *group, const wg_route_t *route, wg_fa
 void wg_mailbox_report(const wg_mailbox_run_t *mailbox, wg_facts_t *facts)
 {
     const wg_mailbox_plan_t *plan = mailbox->plan;
-    const wg_route_t *entry = route_of(plan->inputs.items[0].route);
-    const wg_route_t *exit = route_of(plan->egress ? plan->egress : plan->sinks.items[0].route);
+    const wg_route_t *entry = wg_planned_name(plan->inputs.items[0].route);
+    const wg_route_t *exit =
+        wg_planned_name(plan->egress ? plan->egress : plan->sinks.items[0].route);
     for (size_t i = 0; i < plan->group_count; i++)
         report_group(&mailbox->groups[i], exit, facts);
     for (size_t i = 0; i < plan->sinks.count + (plan->egress != NULL); i++) {
-        const wg_route_t *to = i < plan->sinks.count ? route_of(plan->sinks.items[i].route) : exit;
+        const wg_route_t *to =
+            i < plan->sinks.count ? wg_planned_name(plan->sinks.items[i].route) : exit;
         wg_facts_edge(facts, &(wg_edge_fact_t){entry, to, plan->ingress ? "mailbox" : "edge",
                                                wg_overflow_names[plan->policy.overflow],
                                                plan->ingress != NULL});
@@ -69,6 +66,6 @@ void wg_mailbox_report(const wg_mailbox_run_t *mailbox, wg_facts_t *facts)
              mailbox->deadlocked ? "waits for itself" : "its consumers are not taking records");
     for (size_t i = 0; i < plan->inputs.count; i++)
         wg_facts_cause(
-            facts, &(wg_cause_fact_t){route_of(plan->inputs.items[i].route),
+            facts, &(wg_cause_fact_t){wg_planned_name(plan->inputs.items[i].route),
                                       mailbox->deadlocked ? "deadlock" : "blocked_consumer", text});
 }

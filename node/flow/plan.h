@@ -8,6 +8,8 @@
 
 enum { WG_GROUPS_MAX = 16, WG_DEFAULT_WINDOW = 16 };
 
+#define WG_LEASE_MAX_NS WG_SECONDS(365 * 86400)
+
 /* One end of a connection: an input or a sink of a mailbox. */
 typedef struct {
     wg_planned_route_t *route; /* Of an input, NULL until `named` is resolved. */
@@ -40,6 +42,11 @@ typedef struct {
 typedef struct {
     WG_VECTOR(wg_mailbox_plan_t *) mailboxes;
 } wg_flow_plan_t;
+
+static inline const wg_route_t *wg_planned_name(const wg_planned_route_t *route)
+{
+    return &route->descriptor->identity.route;
+}
 
 extern const char *const wg_delivery_names[], *const wg_ordering_names[];
 

@@ -122,11 +122,6 @@ static wg_status_t read_fields(wg_deployment_t *deployment, wg_mailbox_plan_t *p
         wg_expression_compile(&deployment->arena, priority, &spec, &plan->priority, error), error);
 }
 
-static const wg_route_t *route_of(const wg_planned_route_t *route)
-{
-    return &route->descriptor->identity.route;
-}
-
 static wg_status_t complete(wg_deployment_t *deployment, wg_mailbox_plan_t *plan, wg_error_t *error)
 {
     for (size_t i = 0; i < plan->inputs.count; i++)
@@ -146,17 +141,18 @@ static wg_status_t complete(wg_deployment_t *deployment, wg_mailbox_plan_t *plan
         wg_end_plan_t *input = &plan->inputs.items[i];
         WG_TRY(check_end(deployment, plan, input, error));
         if (plan->ingress)
-            wg_deployment_edge(deployment, route_of(input->route), route_of(entry), false,
-                               input->named);
+            wg_deployment_edge(deployment, wg_planned_name(input->route), wg_planned_name(entry),
+                               false, input->named);
     }
     for (size_t i = 0; i < plan->sinks.count; i++) {
         wg_end_plan_t *sink = &plan->sinks.items[i];
         WG_TRY(check_end(deployment, plan, sink, error));
-        wg_deployment_edge(deployment, route_of(entry), route_of(sink->route), plan->ingress,
-                           sink->named);
+        wg_deployment_edge(deployment, wg_planned_name(entry), wg_planned_name(sink->route),
+                           plan->ingress, sink->named);
     }
     if (plan->egress)
-        wg_deployment_edge(deployment, route_of(entry), route_of(plan->egress), true, plan->yaml);
+        wg_deployment_edge(deployment, wg_planned_name(entry), wg_planned_name(plan->egress), true,
+                           plan->yaml);
     return read_fields(deployment, plan, error);
 }
 
@@ -164,7 +160,7 @@ static wg_status_t complete(wg_deployment_t *deployment, wg_mailbox_plan_t *plan
 static bool passes_pressure(const wg_flow_plan_t *flow, const wg_planned_edge_t *edge)
 {
     const wg_mailbox_plan_t *mailbox = wg_flow_find(flow, edge->from.owner);
-    if (mailbox && edge->boundary && wg_route_equal(&edge->from, route_of(mailbox->ingress)))
+    if (mailbox && edge->boundary && wg_route_equal(&edge->from, wg_planned_name(mailbox->ingress)))
         return wg_backlog_is_lossless(&mailbox->policy);
     return !edge->boundary;
 }
@@ -212,7 +208,8 @@ wg_status_t wg_flow_check(wg_deployment_t *deployment, wg_flow_plan_t *flow, wg_
         WG_TRY(complete(deployment, flow->mailboxes.items[i], error));
     for (size_t i = 0; i < flow->mailboxes.count; i++) {
         wg_mailbox_plan_t *plan = flow->mailboxes.items[i];
-        plan->cyclic = plan->ingress && waits_for_itself(deployment, flow, route_of(plan->ingress));
+        plan->cyclic =
+            plan->ingress && waits_for_itself(deployment, flow, wg_planned_name(plan->ingress));
         if (plan->cyclic && !plan->unsafe)
             return wg_yaml_fail_key(
                 plan->yaml, error,

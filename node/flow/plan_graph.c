@@ -37,8 +37,7 @@ static wg_status_t plan_mailbox(const wg_mailbox_spec_t *spec, wg_mailbox_plan_t
     policy->attempts = spec->attempts ? spec->attempts : policy->attempts;
     plan->arbitration =
         spec->arbitration ? spec->arbitration : wg_default_arbitration(policy->ordering);
-    plan->lease_ns =
-        spec->lease_ns ? WG_MIN(spec->lease_ns, WG_SECONDS(365 * 86400)) : plan->lease_ns;
+    plan->lease_ns = spec->lease_ns ? WG_MIN(spec->lease_ns, WG_LEASE_MAX_NS) : plan->lease_ns;
     plan->keeps_poison = !spec->drops_poison;
     plan->unsafe = spec->may_deadlock;
     if (spec->delivery == WG_KEY_AFFINE && policy->ordering != WG_KEYED_FIFO)

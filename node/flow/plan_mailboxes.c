@@ -133,7 +133,7 @@ static wg_status_t read_consumers(wg_mailbox_plan_t *plan, wg_error_t *error)
     wg_yaml_t *yaml = plan->yaml, *groups = NULL;
     int poison = 0;
     WG_TRY(wg_yaml_duration(yaml, "lease", &plan->lease_ns, error));
-    if (plan->lease_ns < WG_MS(1) || plan->lease_ns > NO_STALL_NS)
+    if (plan->lease_ns < WG_MS(1) || plan->lease_ns > WG_LEASE_MAX_NS)
         return wg_yaml_fail(wg_yaml_get(yaml, "lease"), error, "a lease lasts from 1ms to 365d");
     WG_TRY(wg_yaml_u32(yaml, "attempts", 1, 1000000, &plan->policy.attempts, error));
     WG_TRY(
