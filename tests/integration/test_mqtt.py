@@ -56,10 +56,14 @@ def test_every_record_reaches_a_broker_that_was_away(mesh):
     publish(a, 1000, 2000)
     a.stop()
     a.start()
-    start_broker(mesh)
+    second = start_broker(mesh)
     until(lambda: len(set(reader.lines)) == 2000, "every record")
     assert sorted({row["n"] for row in reader.rows}) == list(range(2000))
-    assert len(reader.lines) < 2100
+    second.signal(signal.SIGTERM)
+    second.wait()
+    # Counted at the broker's door: the broker repeats messages to its reader on its own account.
+    sent = (broker.err + second.err).count("Received PUBLISH from test-a-cloud")
+    assert 2000 <= sent <= 2000 + 16
 
 
 def test_messages_become_records_and_a_bad_one_a_gap(mesh):
