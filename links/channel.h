@@ -123,8 +123,12 @@ static inline wg_write_state_t wg_write_state_at(uint64_t sequence)
 wg_publication_t *wg_publication_open(wg_channel_t *channel, const wg_write_spec_t *spec);
 /* False while 8 MiB are unsettled, or the node grants no credit. */
 bool wg_publication_has_room(const wg_publication_t *publication);
-/* Takes an unshared batch, or a gap of count 1, and keeps it until it is settled. */
+/* Takes an unshared batch, or a gap of count 1, and keeps it until it is settled. A client sets
+ * `ingest_ns` to when it was given the first record, on the loop's clock: on a write route that
+ * expires, the records' life then counts from there, however long they take to reach the node. */
 void wg_publication_write(wg_publication_t *publication, wg_batch_t *batch);
+/* True while such records wait for the node to tell its time, so the loop must turn again. */
+bool wg_publication_asks_time(const wg_publication_t *publication);
 /* Promises that no later record has an earlier logical time. */
 void wg_publication_watermark(wg_publication_t *publication, int64_t logical_ns);
 const wg_write_state_t *wg_publication_state(const wg_publication_t *publication);

@@ -1,5 +1,7 @@
 #include "core/base/text.h"
+#include "core/model/columns.h"
 #include "links/channel_stream.h"
+#include "links/peer_clock.h"
 #include "proto/descriptor_codec.h"
 #include "proto/message.h"
 
@@ -14,7 +16,43 @@ struct wg_publication {
     size_t sent; /* How many of those this session has carried. */
     size_t sent_bytes;
     int64_t watermark_ns, sent_watermark_ns;
+    wg_peer_clock_t clock;
 };
+
+typedef struct {
+    wg_schedule_t schedule;
+    wg_buffer_t extra;
+} expiry_t;
+
+static void add_expiry(void *context, uint64_t index, wg_record_t *record)
+{
+    (void)index;
+    expiry_t *expiry = context;
+    expiry->extra.size = 0;
+    wg_buffer_append(&expiry->extra, record->extra.data, record->extra.size);
+    wg_schedule_put(&expiry->schedule, &expiry->extra);
+    record->extra = wg_buffer_bytes(&expiry->extra);
+}
+
+/* The node would count a command's life from its arrival, so the client sets the end of it. That
+ * is done once: to a later run of the node, the command has expired. False while it cannot yet. */
+static bool set_expiry(wg_publication_t *publication)
+{
+    wg_batch_t *batch = wg_queue_at(&publication->unsettled, publication->sent);
+    const wg_descriptor_t *descriptor = publication->state.descriptor;
+    if (publication->spec.route.plane != WG_PLANE_WRITE || publication->spec.forwarding ||
+        !batch->ingest_ns || batch->gap.cause || !descriptor || !descriptor->time.ttl_ns)
+        return true;
+    expiry_t expiry = {wg_schedule_none()};
+    if (!wg_peer_clock_translate(&publication->clock, publication->stream.channel, batch->ingest_ns,
+                                 descriptor->time.ttl_ns, &expiry.schedule.expires))
+        return false;
+    wg_batch_t *guarded = wg_batch_rewrite(batch, 0, batch->count, add_expiry, &expiry);
+    guarded->ingest_ns = 0;
+    wg_queue_replace(&publication->unsettled, publication->sent, guarded);
+    wg_buffer_free(&expiry.extra);
+    return true;
+}
 
 static void pump(wg_stream_t *stream)
 {
@@ -22,7 +60,8 @@ static void pump(wg_stream_t *stream)
     if (!stream->session)
         return;
     while (publication->sent < publication->unsettled.count) {
-        if (!wg_credit_left(&stream->credit) || !wg_session_has_room(stream->session))
+        if (!wg_credit_left(&stream->credit) || !wg_session_has_room(stream->session) ||
+            !set_expiry(publication))
             return;
         const wg_batch_t *batch = wg_queue_at(&publication->unsettled, publication->sent++);
         publication->sent_bytes += wg_batch_cost(batch);
@@ -104,6 +143,11 @@ static void on_drained(wg_stream_t *stream)
     wg_stream_notify(stream);
 }
 
+static void on_clock(void *stream)
+{
+    on_drained(stream);
+}
+
 wg_publication_t *wg_publication_open(wg_channel_t *channel, const wg_write_spec_t *spec)
 {
     static const wg_stream_ops_t ops = {send_request, on_frame, NULL, on_drained};
@@ -114,6 +158,7 @@ wg_publication_t *wg_publication_open(wg_channel_t *channel, const wg_write_spec
     if (spec->declare)
         wg_descriptor_encode(spec->declare, &publication->declaration);
     wg_stream_init(&publication->stream, &ops, channel, spec->changed, spec->context);
+    publication->clock = (wg_peer_clock_t){publication->stream.changed.loop, on_clock, publication};
     if (!spec->incarnation)
         publication->spec.incarnation = wg_random(publication->stream.changed.loop) | 1;
     wg_stream_move(&publication->stream, channel);
@@ -142,6 +187,11 @@ void wg_publication_write(wg_publication_t *publication, wg_batch_t *batch)
     pump(&publication->stream);
 }
 
+bool wg_publication_asks_time(const wg_publication_t *publication)
+{
+    return publication->clock.call;
+}
+
 void wg_publication_watermark(wg_publication_t *publication, int64_t logical_ns)
 {
     publication->watermark_ns = WG_MAX(publication->watermark_ns, logical_ns);
@@ -163,6 +213,7 @@ void wg_publication_close(wg_publication_t *publication)
 {
     if (!publication)
         return;
+    wg_peer_clock_clear(&publication->clock);
     wg_stream_clear(&publication->stream);
     wg_queue_clear(&publication->unsettled);
     wg_buffer_free(&publication->declaration);

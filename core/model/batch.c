@@ -108,6 +108,14 @@ wg_batch_t *wg_queue_pop(wg_queue_t *queue)
     return batch;
 }
 
+void wg_queue_replace(wg_queue_t *queue, size_t index, wg_batch_t *batch)
+{
+    wg_batch_t **slot = &queue->slots[(queue->head + index) & (queue->capacity - 1)];
+    queue->bytes += wg_batch_cost(batch) - wg_batch_cost(*slot);
+    wg_batch_release(*slot);
+    *slot = batch;
+}
+
 void wg_queue_clear(wg_queue_t *queue)
 {
     while (queue->count)

@@ -136,4 +136,6 @@ static inline wg_batch_t *wg_queue_at(const wg_queue_t *queue, size_t index)
 {
     return queue->slots[(queue->head + index) & (queue->capacity - 1)];
 }
+/* Takes over the caller's reference, and releases the batch that was there. */
+void wg_queue_replace(wg_queue_t *queue, size_t index, wg_batch_t *batch);
 void wg_queue_clear(wg_queue_t *queue);

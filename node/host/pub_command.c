@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -29,6 +30,7 @@ typedef struct {
     wg_watch_t watch;
     wg_buffer_t input;
     bool readable, ended, said_waiting;
+    int64_t given_ns; /* What is still to be read was not there before this. */
     uint64_t read_bytes, total_bytes, bad_rows;
     wg_error_t bad_input; /* Reported once all that came before it is acknowledged. */
     wg_progress_t progress;
@@ -132,8 +134,11 @@ static wg_status_t begin(pub_t *pub, const wg_descriptor_t *found, wg_error_t *e
 static void flush(pub_t *pub)
 {
     wg_batch_t *batch = wg_builder_finish(&pub->builder);
-    if (batch)
-        wg_publication_write(pub->publication, batch);
+    if (!batch)
+        return;
+    if (pub->spec.route.plane == WG_PLANE_WRITE)
+        batch->ingest_ns = pub->given_ns;
+    wg_publication_write(pub->publication, batch);
 }
 
 static void publish_rows(pub_t *pub)
@@ -187,6 +192,22 @@ static void say_waiting(pub_t *pub)
     pub->said_waiting = true;
 }
 
+/* A command that lies unread in a pipe grows old too. Only one that ends a wait for input is new.
+ */
+static wg_status_t wait_for_work(pub_t *pub, int64_t deadline_ns, wg_error_t *error)
+{
+    bool wants_input = !pub->ended && wg_publication_has_room(pub->publication);
+    wg_watch_change(&pub->watch, wants_input ? WG_READABLE : 0);
+    bool empty = pub->spec.route.plane == WG_PLANE_WRITE &&
+                 poll(&(struct pollfd){pub->fd, POLLIN}, 1, 0) == 0;
+    if (empty)
+        pub->given_ns = pub->client.poller.loop.now_ns;
+    WG_TRY(wg_client_step(&pub->client, wants_input && pub->readable ? 0 : deadline_ns, error));
+    if (empty && wants_input && pub->watch.poller)
+        pub->given_ns = pub->client.poller.loop.now_ns;
+    return WG_OK;
+}
+
 static wg_status_t publish(pub_t *pub, wg_error_t *error)
 {
     const wg_loop_t *loop = &pub->client.poller.loop;
@@ -214,11 +235,7 @@ static wg_status_t publish(pub_t *pub, wg_error_t *error)
         wg_progress_show(&pub->progress, loop->now_ns, settled, pub->read_bytes,
                          pub->total_bytes ? (double)pub->read_bytes / (double)pub->total_bytes
                                           : -1);
-
-        bool wants_input = !pub->ended && wg_publication_has_room(pub->publication);
-        wg_watch_change(&pub->watch, wants_input ? WG_READABLE : 0);
-        int64_t deadline_ns = waiting ? loop->now_ns + WG_MS(250) : WG_NEVER;
-        WG_TRY(wg_client_step(&pub->client, wants_input && pub->readable ? 0 : deadline_ns, error));
+        WG_TRY(wait_for_work(pub, waiting ? loop->now_ns + WG_MS(250) : WG_NEVER, error));
         if (!waiting)
             moved_ns = loop->now_ns;
     }
@@ -256,7 +273,7 @@ static wg_status_t prepare_and_publish(pub_t *pub, const wg_arguments_t *argumen
 
 static wg_status_t run(const wg_arguments_t *arguments, wg_error_t *error)
 {
-    pub_t pub = {.fd = STDIN_FILENO};
+    pub_t pub = {.fd = STDIN_FILENO, .given_ns = wg_monotonic_ns()};
     wg_status_t status = prepare_and_publish(&pub, arguments, error);
     if (pub.fd > STDIN_FILENO)
         close(pub.fd);

@@ -7,8 +7,7 @@
 #define ASK_AGAIN_NS WG_MS(250)
 /* Records may arrive a moment before there is a way back to their node. */
 #define ASK_FOR_NS WG_SECONDS(5)
-/* Two crystals part by at most one part in this. */
-enum { DRIFT_DIVISOR = 5000, NODES_MAX = 4096 };
+enum { NODES_MAX = 4096 };
 
 typedef struct {
     wg_node_t *node;
@@ -28,19 +27,6 @@ typedef struct {
 } clocks_t;
 
 extern const wg_service_t wg_clock_service;
-
-bool wg_clock_reading_decode(wg_bytes_t reply, uint64_t *clock, int64_t *now_ns)
-{
-    *clock = 0;
-    *now_ns = 0;
-    for (wg_pb_field_t field; wg_pb_take(&reply, &field);) {
-        if (field.number == 1)
-            *clock = field.value;
-        if (field.number == 2)
-            *now_ns = (int64_t)(field.value & INT64_MAX >> 1);
-    }
-    return *clock && !reply.size;
-}
 
 static void on_reply(void *context, const wg_error_t *error, wg_bytes_t body)
 {
@@ -108,7 +94,7 @@ wg_status_t wg_clock_offset(wg_node_t *node, const char *other, uint64_t clock, 
         remote->began_ns = now_ns;
         ask(remote);
     }
-    int64_t drift_ns = (now_ns - remote->measured_ns) / DRIFT_DIVISOR;
+    int64_t drift_ns = (now_ns - remote->measured_ns) / WG_DRIFT_DIVISOR;
     if (known && (drift_ns < WG_MS(20) || !remote->asking)) {
         *offset = (wg_clock_offset_t){remote->offset.least_ns - drift_ns,
                                       remote->offset.most_ns + drift_ns};

@@ -2,10 +2,8 @@
  * two wall clocks agreeing. */
 #pragma once
 
+#include "links/peer_clock.h"
 #include "node/node.h"
-
-/* The call that any client may make. Its reply is a `ClockReading` of policy.proto. */
-#define WG_CLOCK_SERVICE "clock"
 
 /* A time there is between `ns + least_ns` and `ns + most_ns` here. */
 typedef struct {
@@ -16,6 +14,3 @@ typedef struct {
  * node has restarted since, or does not answer. */
 wg_status_t wg_clock_offset(wg_node_t *node, const char *other, uint64_t clock, wg_task_t *waiter,
                             wg_clock_offset_t *offset);
-
-/* False if it is no such reply. */
-bool wg_clock_reading_decode(wg_bytes_t reply, uint64_t *clock, int64_t *now_ns);

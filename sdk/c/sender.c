@@ -9,6 +9,7 @@ struct wg_sender {
     const wg_write_state_t *state;
     wg_builder_t builder;
     wg_buffer_t payload;
+    int64_t given_ns; /* On a write route: when the first record in `builder` was sent. */
 };
 
 static wg_status_t check_state(const wg_sender_t *sender, wg_error_t *error)
@@ -58,8 +59,11 @@ wg_status_t wg_sender_open(wg_connection_t *connection, const wg_write_port_t *p
 void wg_senders_flush(wg_list_t *senders)
 {
     WG_LIST_EACH (wg_sender_t, sender, senders, link) {
-        if (sender->builder.count && wg_publication_has_room(sender->publication))
-            wg_publication_write(sender->publication, wg_builder_finish(&sender->builder));
+        if (!sender->builder.count || !wg_publication_has_room(sender->publication))
+            continue;
+        wg_batch_t *batch = wg_builder_finish(&sender->builder);
+        batch->ingest_ns = sender->given_ns;
+        wg_publication_write(sender->publication, batch);
     }
 }
 
@@ -71,6 +75,11 @@ static wg_status_t hand_over(wg_sender_t *sender, int64_t deadline_ns, wg_error_
         WG_TRY(wg_connection_wait(connection, deadline_ns, "credit", error));
     }
     wg_connection_work(connection);
+    /* The program may not call again for long, and a command leaves only with its expiry. */
+    while (wg_publication_asks_time(sender->publication) &&
+           connection->client.poller.loop.now_ns - sender->given_ns <
+               sender->state->descriptor->time.ttl_ns)
+        WG_TRY(wg_connection_wait(connection, deadline_ns, "the node's time", error));
     return check_state(sender, error);
 }
 
@@ -86,6 +95,8 @@ wg_status_t wg_send(wg_sender_t *sender, wg_bytes_t payload, wg_error_t *error)
     if (sender->state->failed)
         return check_state(sender, error);
     wg_record_t record = wg_record(payload);
+    if (!sender->builder.count && sender->state->descriptor->identity.route.plane == WG_PLANE_WRITE)
+        sender->given_ns = wg_monotonic_ns();
     wg_builder_add(&sender->builder, &record);
     return wg_builder_full(&sender->builder) ? hand_over(sender, WG_NEVER, error) : WG_OK;
 }

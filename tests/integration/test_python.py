@@ -241,6 +241,21 @@ def test_commands_are_confirmed_refused_or_expired(mesh, ports):
             assert shadow.effective == {"percent": 60}
 
 
+def test_a_command_ages_while_its_writer_is_being_opened(mesh, ports):
+    a = mesh.node("a")
+    fan = ports.WriteBindings.Logical.Fan
+    speed = fan.request.schema.kind
+    with wg.Graph(a.data) as graph, \
+            LineDevice(mesh.folder / "tty", lambda line: f"F,{line[4:]}\n") as device:
+        a.freeze()
+        threading.Timer(1, a.thaw).start()
+        with pytest.raises((wg.Gone, wg.Timeout)):
+            late = wg.WriteIntent(speed(99), expires=timedelta(milliseconds=400))
+            graph.write(fan).write(late).wait(LONG)
+        graph.write(fan).write(speed(1)).wait(LONG)
+        assert set(device.heard) == {"FAN,1"}
+
+
 def test_a_lazy_payload_is_fetched_only_when_it_is_used(mesh, ports):
     a, b = mesh.up("a", "b")
     port, image = ports.Ports.Read.Bulk.Camera.V1, bytes(range(256)) * 4000

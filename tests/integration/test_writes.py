@@ -136,6 +136,35 @@ def test_the_expiry_counts_while_the_clients_own_node_is_away(mesh, plug):
     assert until(lambda: device.heard) == ["HORN,end"]
 
 
+@pytest.mark.parametrize("outage", ["frozen at the start", "frozen", "restarted"])
+def test_a_published_command_ages_while_the_publishers_node_is_away(mesh, plug, outage):
+    mesh.deploy(FILE.replace("expires: 10m", "expires: 1s", 1))
+    device = plug()
+    mast = mesh.node("mast")
+
+    def command(percent):
+        pub.send(f'{{"percent": {percent}}}\n')
+        outlast(0.05)
+        return f"FAN,{percent}" in device.heard
+
+    if outage == "frozen at the start":
+        mast.freeze()
+    pub = mast.spawn("pub", FAN, "--format", "jsonl")
+    if outage == "frozen at the start":
+        until(lambda: "waiting for the owner" in pub.err)
+    else:
+        until(lambda: command(1))
+        mast.freeze() if outage == "frozen" else mast.kill()
+    command(99)
+    outlast(1)
+    mast.start() if outage == "restarted" else mast.thaw()
+    acks = follow(mast, FAN + ".ack")
+    until(lambda: any(row["detail"] == "it arrived too late" for row in acks.rows))
+    until(lambda: command(2))  # However long it has run, what it is given now is new.
+    pub.wait()
+    assert "FAN,99" not in device.heard
+
+
 def test_a_backlog_that_crosses_an_outage_drives_nothing(mesh, plug):
     """The plan is retained on one node, and becomes commands on the other when that returns."""
     plan = "read.raw.office.fan.plan"

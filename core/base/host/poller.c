@@ -21,7 +21,8 @@ static int64_t read_clock(clockid_t clock)
 
 int64_t wg_monotonic_ns(void)
 {
-    return read_clock(CLOCK_MONOTONIC);
+    /* It runs on while the host is suspended, so that a command does not outlive its expiry. */
+    return read_clock(CLOCK_BOOTTIME);
 }
 
 void wg_entropy(void *out, size_t size)

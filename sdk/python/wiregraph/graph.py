@@ -24,7 +24,7 @@ from .records import Batch, Bookmark, ClosedEnvelope, Gap, OpenedEnvelope, PortD
 from .schemas import LifecycleIntent, LifecycleObservation, Schema
 from .streams import MetaStream, Plan, Stream, report_gap
 from .workers import feed
-from .writing import WriteIntent, Writer, WriteTicket
+from .writing import WriteIntent, Writer, WriteTicket, now_ns
 
 T = TypeVar("T")
 Desired = TypeVar("Desired")
@@ -94,7 +94,7 @@ class Binding(Generic[T, Desired, State]):
         self._graph = graph
 
     def write(self, intent: WriteIntent[T] | T) -> WriteTicket:
-        return self._graph.write(self.request).write(intent)
+        return self._graph.write(self.request, intent)
 
 
 class Graph:
@@ -155,10 +155,12 @@ class Graph:
         expect(target, WritablePort, WriteBinding)
         if isinstance(target, WriteBinding):
             return Binding(self, target)
+        given_ns = now_ns()  # Opening the writer may take long, and a command ages meanwhile.
         key = type(target), target.route, target.schema
         if key not in self._writers or self._writers[key].closed:
             self._writers[key] = Writer(self._link, target, self._installer.name, retain)
-        return self._writers[key] if intent is None else self._writers[key].write(intent)
+        writer = self._writers[key]
+        return writer if intent is None else writer._write_given(intent, given_ns)
 
     def lifecycle(self, device: WriteBinding[LifecycleIntent, Desired, LifecycleObservation]
                   ) -> Binding[LifecycleIntent, Desired, LifecycleObservation]:

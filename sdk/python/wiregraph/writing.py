@@ -26,6 +26,11 @@ KEY_MAX_BYTES = 1024
 ACK_GRACE_SECONDS = 10.0
 
 
+def now_ns() -> int:
+    """On a clock that runs on while the host is suspended."""
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+
 def seconds_of(timeout: timedelta | None) -> float | None:
     return None if timeout is None else timeout.total_seconds()
 
@@ -156,8 +161,11 @@ class Writer(Generic[T]):
 
     def write(self, intent: WriteIntent[T] | T) -> WriteTicket:
         """Sends one record or command at once."""
+        return self._write_given(intent, now_ns())
+
+    def _write_given(self, intent: WriteIntent[T] | T, given_ns: int) -> WriteTicket:
         given = intent if isinstance(intent, WriteIntent) else WriteIntent(intent)
-        return self._write(given, self._schema.encode(given.value))
+        return self._write(given, self._schema.encode(given.value), given_ns=given_ns)
 
     def attach(self, header: T, payload: bytes) -> WriteTicket:
         """On a lazy route with a schema: the node keeps the payload until it is opened."""
@@ -178,11 +186,10 @@ class Writer(Generic[T]):
             raise Invalid(f"{self.port.route} needs a schema and `lazy: true`")
         return self._schema.encode(header)
 
-    def _expiry(self, life_ns: int) -> bytes:
-        """On the node's clock, and counted from now, however long the node takes to answer."""
-        began_ns = time.monotonic_ns()
+    def _expiry(self, given_ns: int, life_ns: int) -> bytes:
+        """On the node's clock, and counted from `given_ns`, however long the node has taken."""
         reading = _wire.Message(self._link.call("clock", b"", life_ns / 1e9, repeatable=True))
-        due_ns = max(reading.number(2) + life_ns - (time.monotonic_ns() - began_ns), 1)
+        due_ns = max(reading.number(2) + life_ns - (now_ns() - given_ns), 1)
         clock = _wire.nested(1, _wire.blob(1, reading.number(1).to_bytes(8, "little")))
         return _wire.nested(6, _wire.nested(10, clock + _wire.number(2, due_ns)))
 
@@ -202,7 +209,8 @@ class Writer(Generic[T]):
             self._acks.await_open(CALL_SECONDS)
 
     def _write(self, intent: WriteIntent[T], payload: bytes, extra: bytes = b"",
-               lineage: bytes = b"") -> WriteTicket:
+               lineage: bytes = b"", given_ns: int | None = None) -> WriteTicket:
+        given_ns = given_ns or now_ns()
         check_size(payload)
         if max(len(intent.key), len(intent.correlation_id)) > KEY_MAX_BYTES:
             raise Invalid(f"a key or a correlation id holds at most {KEY_MAX_BYTES} bytes")
@@ -212,7 +220,7 @@ class Writer(Generic[T]):
         key = intent.idempotency_key or (secrets.token_hex(8) if answered else "")
         ticket = WriteTicket(self._publication, key if answered else "",
                              min(lives) / 1e9 if lives else None)
-        extra += self._expiry(min(lives)) if lives else b""
+        extra += self._expiry(given_ns, min(lives)) if lives else b""
         if answered:
             self._await_acks()
         extra += (_wire.blob(3, intent.correlation_id) + _wire.blob(20, key)
