@@ -74,9 +74,6 @@ static wg_status_t load(wg_journal_t *journal)
         if (!wg_varint_take(&value, &numbers[i]))
             return WG_DAMAGED;
     }
-    /* A store that was salvaged or restored may hold an older vote than was given. */
-    if (numbers[STORE] != wg_store_identity(journal->store))
-        return WG_DAMAGED;
     if (numbers[BASE_INDEX] &&
         wg_store_get(journal->store, key_of(journal, "snapshot"), &journal->snapshot) != WG_OK)
         return WG_DAMAGED;
@@ -90,7 +87,7 @@ static wg_status_t load(wg_journal_t *journal)
     journal->vote = numbers[VOTE];
     journal->floor = (wg_raft_place_t){numbers[FLOOR_INDEX], numbers[FLOOR_TERM]};
     journal->base = (wg_raft_place_t){numbers[BASE_INDEX], numbers[BASE_TERM]};
-    return WG_OK;
+    return numbers[STORE] == wg_store_identity(journal->store) ? WG_OK : WG_INCOMPLETE;
 }
 
 static void release_entries(wg_journal_t *journal)
@@ -104,7 +101,7 @@ wg_status_t wg_journal_open(wg_journal_t *journal, wg_store_t *store, const char
     *journal = (wg_journal_t){.store = store};
     snprintf(journal->prefix, sizeof journal->prefix, "raft/%s/", group);
     wg_status_t status = load(journal);
-    if (status != WG_OK) {
+    if (status != WG_OK && status != WG_INCOMPLETE) {
         release_entries(journal);
         journal->snapshot.size = 0;
     }

@@ -28,7 +28,9 @@ typedef struct {
     WG_VECTOR(wg_raft_entry_t) entries; /* Those after `base`. */
 } wg_journal_t;
 
-/* WG_NOT_FOUND if there is none, and WG_DAMAGED if it was not whole; both leave it empty. */
+/* WG_NOT_FOUND if there is none, and WG_DAMAGED if it was not whole; both leave it empty.
+ * WG_INCOMPLETE if its store was restored or salvaged: it is loaded, but is as it once was, and
+ * more may have been promised since. The first change to it vouches for it again. */
 WG_NODISCARD wg_status_t wg_journal_open(wg_journal_t *journal, wg_store_t *store,
                                          const char *group);
 void wg_journal_close(wg_journal_t *journal);

@@ -149,14 +149,19 @@ wg_raft_t *wg_raft_create(wg_loop_t *loop, wg_store_t *store, const wg_raft_spec
         wg_log(loop, WG_LOG_ERROR,
                "the journal of Raft group %s is damaged; it will be rebuilt from the other members",
                spec->group->name);
-    if (status != WG_OK) {
-        wg_task_after(&raft->timer, 0);
-        return raft;
-    }
+    if (status == WG_INCOMPLETE)
+        wg_log(loop, WG_LOG_WARNING,
+               "the journal of Raft group %s may be out of date; this member waits to hear from "
+               "all the others",
+               spec->group->name);
     if (raft->journal.base.index)
         spec->restore(spec->context, wg_buffer_bytes(&raft->journal.snapshot));
     raft->view.applied = raft->journal.base.index;
-    wg_raft_follow(raft, raft->journal.term, -1);
+    raft->surveyed_term = raft->journal.term;
+    if (status == WG_OK)
+        wg_raft_follow(raft, raft->journal.term, -1);
+    else
+        wg_task_after(&raft->timer, 0);
     return raft;
 }
 

@@ -1,4 +1,6 @@
 /* The `raft:` section of a deployment file, and the "raft" call. */
+#include <stdio.h>
+
 #include "core/base/text.h"
 #include "node/config/deployment.h"
 #include "node/raft/replica.h"
@@ -179,15 +181,50 @@ static bool same_members(const wg_raft_group_t *a, const wg_raft_group_t *b)
     return memcmp(a->members, b->members, sizeof a->members) == 0;
 }
 
-static wg_status_t prepare(void *state, const void *config, wg_error_t *error)
+typedef struct {
+    char key[WG_NAME_SIZE + 16], members[17];
+} pin_t;
+
+/* What the store keeps of a group's members: a journal that met others could form a second
+ * majority. */
+static pin_t pin_of(const wg_raft_group_t *group)
 {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < group->member_count; i++)
+        sum += wg_hash(wg_text(group->members[i]));
+    pin_t pin;
+    snprintf(pin.key, sizeof pin.key, "raft/%s/members", group->name);
+    snprintf(pin.members, sizeof pin.members, "%016llx", (unsigned long long)sum);
+    return pin;
+}
+
+static bool had_other_members(wg_store_t *store, const wg_raft_group_t *group)
+{
+    pin_t pin = pin_of(group);
+    wg_buffer_t stored = {0};
+    bool other = wg_store_get(store, wg_text(pin.key), &stored) == WG_OK &&
+                 !wg_bytes_equal(wg_buffer_bytes(&stored), wg_text(pin.members));
+    wg_buffer_free(&stored);
+    return other;
+}
+
+static wg_status_t prepare(void *context, const void *config, wg_error_t *error)
+{
+    const state_t *state = context;
     const wg_raft_groups_t *groups = config;
     for (size_t i = 0; i < groups->count; i++) {
-        const wg_replica_t *replica = find(state, groups->items[i].name);
-        if (replica && !same_members(&replica->group, &groups->items[i]))
-            return wg_fail(error, WG_INVALID,
-                           "the members of Raft group %s cannot change; declare a new group",
-                           replica->group.name);
+        const wg_raft_group_t *group = &groups->items[i];
+        const wg_replica_t *replica = find(state, group->name);
+        if (had_other_members(state->mesh->store, group))
+            return wg_fail(error, WG_CONFLICT,
+                           "Raft group %s had other members here, and they cannot change; restore "
+                           "them, or declare a group with a new name",
+                           group->name);
+        if (replica && !same_members(&replica->group, group))
+            return wg_fail(
+                error, WG_CONFLICT,
+                "the members of Raft group %s are in another order; that takes a restart",
+                group->name);
     }
     return WG_OK;
 }
@@ -199,8 +236,11 @@ static void reload(void *context, const void *config)
     wg_replicas_t kept = {0};
     for (size_t i = 0; i < groups->count; i++) {
         wg_replica_t *replica = find(state, groups->items[i].name);
+        pin_t pin = pin_of(&groups->items[i]);
         if (replica)
             replica->group = groups->items[i];
+        else
+            wg_store_put(state->mesh->store, wg_text(pin.key), wg_text(pin.members));
         WG_PUSH(kept, replica ? replica : wg_replica_create(state->mesh, &groups->items[i]));
     }
     wg_replicas_t old = state->replicas;
@@ -212,37 +252,12 @@ static void reload(void *context, const void *config)
     free(old.items);
 }
 
-/* A journal that met other members could form a second majority. */
-static wg_status_t pin_members(wg_store_t *store, const wg_raft_group_t *group, wg_error_t *error)
-{
-    uint64_t sum = 0;
-    for (size_t i = 0; i < group->member_count; i++)
-        sum += wg_hash(wg_text(group->members[i]));
-    wg_buffer_t key = {0}, members = {0}, stored = {0};
-    wg_buffer_printf(&key, "raft/%s/members", group->name);
-    wg_buffer_printf(&members, "%016llx", (unsigned long long)sum);
-    wg_status_t status = WG_OK;
-    if (wg_store_get(store, wg_buffer_bytes(&key), &stored) != WG_OK)
-        wg_store_put(store, wg_buffer_bytes(&key), wg_buffer_bytes(&members));
-    else if (!wg_bytes_equal(wg_buffer_bytes(&stored), wg_buffer_bytes(&members)))
-        status = wg_fail(error, WG_CONFLICT,
-                         "Raft group %s had other members here, and they cannot change; restore "
-                         "them, or declare a group with a new name",
-                         group->name);
-    wg_buffer_free(&key);
-    wg_buffer_free(&members);
-    wg_buffer_free(&stored);
-    return status;
-}
-
 static wg_status_t start(wg_node_t *node, const void *config, void **out, wg_error_t *error)
 {
-    const wg_raft_groups_t *groups = config;
-    for (size_t i = 0; i < groups->count; i++)
-        WG_TRY(pin_members(node->store, &groups->items[i], error));
     state_t *state = *out = WG_NEW(state_t);
     state->mesh = node->mesh;
     wg_mesh_serve(node->mesh, &(wg_handler_t){WG_RAFT_SERVICE, handle, state, .for_clients = true});
+    WG_TRY(prepare(state, config, error));
     reload(state, config);
     return WG_OK;
 }

@@ -1,5 +1,8 @@
 """Raft on real processes. The simulator tests its faults far harder."""
 
+import shutil
+import time
+
 import pytest
 
 from harness import example, until
@@ -59,3 +62,95 @@ def test_bad_requests_are_refused(mesh):
 def test_a_bad_group_is_refused(mesh, group, message):
     path = mesh.deploy(f"nodes: {{a: {{}}}}\nraft: {{settings: {group}}}\n")
     assert message in mesh.run("check", path, status=2).err
+
+
+THREE = """
+nodes: {a: {listen: "127.0.0.1:1"}, b: {listen: "127.0.0.1:2"}, c: {listen: "127.0.0.1:3"}}
+raft: {settings: {members: [a, b, c], heartbeat: 20ms, election: 200ms, snapshot_every: 3}}
+"""
+
+
+def put(node, key, value, group="settings"):
+    until(lambda: node.run("kv", group, "put", key, value, status=None).status == 0)
+
+
+def get(node, key, group="settings"):
+    def answer():
+        asked = node.run("kv", group, "get", key, status=None)
+        return asked.out.strip() or "no such key" in asked.err and "absent"
+    return until(answer)
+
+
+def role(node, group="settings"):
+    return node.rows("kv", group, "status")[0]["role"]
+
+
+def founded(mesh):
+    mesh.deploy(THREE)
+    nodes = mesh.up("a", "b", "c")
+    until(lambda: all(role(node) != "new" for node in nodes))
+    return nodes
+
+
+@pytest.mark.parametrize("fault", ["restored", "salvaged", "wiped"])
+def test_a_member_that_may_have_forgotten_a_write_makes_no_majority_without_it(mesh, fault):
+    a, b, c = founded(mesh)
+    put(a, "mode", "harbour")
+    b.run("store", "backup", mesh.folder / "backup")
+    c.stop()
+    put(a, "mode", "the open sea")  # Only a and b have this.
+    a.stop()
+    b.stop()
+    if fault == "restored":
+        b.run("store", "restore", mesh.folder / "backup")
+    elif fault == "salvaged":
+        file = b.data / "store/data.mdb"
+        file.write_bytes(file.read_bytes().replace(b"the open sea", b"x" * 12))
+        b.run("store", "verify", status=1)
+    else:
+        shutil.rmtree(b.data)
+    b.start()
+    c.start().await_members(b)
+    time.sleep(1)  # Several elections' time.
+    assert role(b) == "new" and role(c) != "leader"
+    a.start()
+    assert get(b, "mode") == "the open sea"
+    until(lambda: role(b) != "new")
+
+
+def test_a_group_whose_members_are_all_restored_has_the_newest_backups_keys(mesh):
+    nodes = founded(mesh)
+    for number, node in enumerate(nodes):
+        for key in "xy":
+            put(node, f"{key}{number}", "kept")
+        until(lambda: node.rows("kv", "settings", "status")[0]["keys"] == 2 * number + 2)
+        node.run("store", "backup", node.data.with_suffix(".backup"))
+    put(nodes[0], "later", "lost")
+    for node in nodes:
+        node.stop()
+        node.run("store", "restore", node.data.with_suffix(".backup"))
+    for node in nodes:
+        node.start()
+    assert [get(nodes[0], key) for key in ("x0", "y2", "later")] == ["kept", "kept", "absent"]
+
+
+def test_a_reload_adds_tunes_and_removes_groups_but_never_changes_members(mesh):
+    nodes = a, b, c = founded(mesh)
+    put(a, "mode", "harbour")
+
+    def reload(text):
+        mesh.deploy(text)
+        for node in nodes:
+            node.run("reload")
+
+    more = THREE.replace("raft: {", "raft: {more: {members: [a, b], election: 200ms}, ")
+    reload(more.replace("20ms", "30ms"))
+    put(c, "key", "value", "more")
+    assert (get(c, "mode"), get(c, "key", "more")) == ("harbour", "value")
+    reload(THREE)
+    assert "no Raft group" in a.run("kv", "more", "status", status=2).err
+    for changed in THREE.replace("[a, b, c]", "[a, b]"), more.replace("[a, b]", "[a, c]"):
+        mesh.deploy(changed)
+        assert "cannot change" in a.run("reload", status=None).err
+    reload(more)
+    assert get(a, "key", "more") == "value"
