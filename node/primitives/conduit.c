@@ -6,7 +6,7 @@
 #include "core/base/varint.h"
 
 /* Output batches in one go, after which the node's other work gets a turn. */
-enum { STEPS_PER_PUMP = 64, MARK_NUMBERS = 4 };
+enum { STEPS_PER_PUMP = 64, MARK_NUMBERS = 5 };
 
 wg_bytes_t wg_conduit_key(wg_conduit_t *conduit, const char *folder, wg_bytes_t name)
 {
@@ -24,31 +24,60 @@ static wg_bytes_t mark_key(wg_conduit_input_t *input)
     return wg_conduit_key(input->conduit, "input", WG_KEY(id));
 }
 
-static void save_mark(wg_conduit_input_t *input)
+/* Where the parts of a scatter have got, for one that is added later. */
+static wg_bytes_t scatter_key(wg_conduit_input_t *input)
+{
+    wg_conduit_t *conduit = input->conduit;
+    conduit->key.size = 0;
+    wg_buffer_printf(&conduit->key, "primitives/%016llx/scatter/%s",
+                     (unsigned long long)input->route_id, conduit->plan.name);
+    return wg_buffer_bytes(&conduit->key);
+}
+
+static void save_mark(wg_conduit_input_t *input, wg_bytes_t key)
 {
     const wg_progress_mark_t *mark = &input->progress;
     const uint64_t numbers[MARK_NUMBERS] = {mark->next.epoch, mark->next.offset,
-                                            mark->repeats_until.epoch, mark->repeats_until.offset};
+                                            mark->repeats_until.epoch, mark->repeats_until.offset,
+                                            input->conduit->plan.split.parts};
     wg_buffer_t *value = &input->conduit->value;
     value->size = 0;
     for (size_t i = 0; i < MARK_NUMBERS; i++)
         wg_varint_put(value, numbers[i]);
-    wg_store_put(input->conduit->mesh->store, mark_key(input), wg_buffer_bytes(value));
+    wg_store_put(input->conduit->mesh->store, key, wg_buffer_bytes(value));
 }
 
-static bool load_mark(wg_conduit_input_t *input)
+/* `*parts` is how many its scatter had then; a mark may leave that out. */
+static bool load_mark(wg_conduit_t *conduit, wg_bytes_t key, wg_progress_mark_t *mark,
+                      uint64_t *parts)
 {
-    wg_buffer_t *value = &input->conduit->value;
-    value->size = 0;
-    if (wg_store_get(input->conduit->mesh->store, mark_key(input), value) != WG_OK)
+    conduit->value.size = 0;
+    if (wg_store_get(conduit->mesh->store, key, &conduit->value) != WG_OK)
         return false;
-    wg_bytes_t rest = wg_buffer_bytes(value);
-    uint64_t numbers[MARK_NUMBERS];
-    for (size_t i = 0; i < MARK_NUMBERS; i++) {
+    wg_bytes_t rest = wg_buffer_bytes(&conduit->value);
+    uint64_t numbers[MARK_NUMBERS] = {[MARK_NUMBERS - 1] = conduit->plan.split.parts};
+    for (size_t i = 0; i < MARK_NUMBERS - 1 || (i < MARK_NUMBERS && rest.size); i++) {
         if (!wg_varint_take(&rest, &numbers[i]))
             return false;
     }
-    input->progress = (wg_progress_mark_t){{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
+    *mark = (wg_progress_mark_t){{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
+    *parts = numbers[MARK_NUMBERS - 1];
+    return true;
+}
+
+/* A part that joins a scatter begins where the others are: they have shared out all before that. */
+static bool recall_progress(wg_conduit_input_t *input)
+{
+    wg_conduit_t *conduit = input->conduit;
+    uint64_t own_parts = 0, parts;
+    bool known = load_mark(conduit, mark_key(input), &input->progress, &own_parts);
+    wg_progress_mark_t others;
+    if (!conduit->plan.split.function || !load_mark(conduit, scatter_key(input), &others, &parts) ||
+        parts == conduit->plan.split.parts)
+        return known;
+    if (own_parts != parts)
+        input->progress = others;
+    save_mark(input, mark_key(input));
     return true;
 }
 
@@ -247,9 +276,13 @@ static void pump(void *context)
         }
     }
     for (size_t i = 0; i < conduit->plan.input_count; i++) {
-        if (conduit->inputs[i].moved && conduit->plan.durable)
-            save_mark(&conduit->inputs[i]);
-        conduit->inputs[i].moved = false;
+        wg_conduit_input_t *input = &conduit->inputs[i];
+        if (input->moved && conduit->plan.durable) {
+            save_mark(input, mark_key(input));
+            if (conduit->plan.split.function)
+                save_mark(input, scatter_key(input));
+        }
+        input->moved = false;
     }
     int64_t watermark_ns = conduit->rounds ? WG_NO_TIME : wg_merge_watermark(conduit);
     if (watermark_ns != WG_NO_TIME)
@@ -262,7 +295,16 @@ static void wake(void *context)
     wg_task_soon(&((wg_conduit_t *)context)->pump);
 }
 
-static void open_input(wg_conduit_t *conduit, size_t index)
+static bool inherit_progress(wg_conduit_input_t *input, const wg_conduit_t *former)
+{
+    for (size_t i = 0; former && i < former->plan.input_count; i++) {
+        if (former->inputs[i].route_id == input->route_id)
+            input->progress = former->inputs[i].progress;
+    }
+    return input->progress.next.epoch;
+}
+
+static void open_input(wg_conduit_t *conduit, size_t index, const wg_conduit_t *former)
 {
     const wg_conduit_plan_t *plan = &conduit->plan;
     wg_conduit_input_t *input = &conduit->inputs[index];
@@ -273,7 +315,7 @@ static void open_input(wg_conduit_t *conduit, size_t index)
     wg_read_spec_t spec = {
         .route = plan->inputs[index], .lossy = plan->lossy, .changed = wake, .context = conduit};
     WG_SET_TEXT(spec.name, plan->name);
-    if (plan->durable && load_mark(input)) {
+    if ((plan->durable && recall_progress(input)) || inherit_progress(input, former)) {
         spec.start = WG_START_CURSOR;
         spec.cursor = input->progress.next;
     } else if (plan->durable && plan->retained_inputs >> index & 1) {
@@ -283,7 +325,8 @@ static void open_input(wg_conduit_t *conduit, size_t index)
     input->reader = wg_reader_open(conduit->mesh, &spec);
 }
 
-wg_conduit_t *wg_conduit_create(wg_mesh_t *mesh, const wg_conduit_plan_t *plan)
+wg_conduit_t *wg_conduit_create(wg_mesh_t *mesh, const wg_conduit_plan_t *plan,
+                                const wg_conduit_t *former)
 {
     wg_conduit_t *conduit =
         wg_alloc(sizeof *conduit + plan->input_count * sizeof(wg_conduit_input_t));
@@ -299,7 +342,7 @@ wg_conduit_t *wg_conduit_create(wg_mesh_t *mesh, const wg_conduit_plan_t *plan)
     WG_SET_TEXT(spec.producer, plan->name);
     conduit->writer = wg_writer_open(mesh, &spec);
     for (size_t i = 0; i < plan->input_count; i++)
-        open_input(conduit, i);
+        open_input(conduit, i, former);
     if (plan->quorum.threshold)
         conduit->rounds = wg_rounds_create(conduit);
     wake(conduit);

@@ -42,7 +42,9 @@ struct wg_conduit {
     wg_conduit_input_t inputs[];
 };
 
-wg_conduit_t *wg_conduit_create(wg_mesh_t *mesh, const wg_conduit_plan_t *plan);
+/* It goes on where `former`, which may be NULL, has got in the same inputs. */
+wg_conduit_t *wg_conduit_create(wg_mesh_t *mesh, const wg_conduit_plan_t *plan,
+                                const wg_conduit_t *former);
 void wg_conduit_destroy(wg_conduit_t *conduit);
 size_t wg_conduit_buffered(const wg_conduit_t *conduit);
 

@@ -48,10 +48,51 @@ static bool runs_here(const state_t *state, const wg_conduit_plan_t *plan)
     return strcmp(plan->node, state->node->mesh->node) == 0;
 }
 
+/* Plans are zeroed and copied whole, so equal ones are equal in their padding too. */
+static bool same_plan(const wg_conduit_plan_t *a, const wg_conduit_plan_t *b)
+{
+    return wg_bytes_equal(WG_KEY(*a), WG_KEY(*b));
+}
+
+/* Whether the file keeps the scatter of this part, but cuts it otherwise. */
+static bool is_recut(const wg_primitives_t *all, const wg_conduit_plan_t *part)
+{
+    bool kept = false;
+    for (size_t i = 0; part->split.function && i < all->conduits.count; i++) {
+        const wg_conduit_plan_t *plan = all->conduits.items[i];
+        if (wg_route_equal(&plan->output, &part->output) &&
+            wg_bytes_equal(WG_KEY(plan->split), WG_KEY(part->split)))
+            return false;
+        kept |= plan->split.function && strcmp(plan->name, part->name) == 0;
+    }
+    return kept;
+}
+
+/* Records between two parts that change at different places would go to both, or to neither. */
+static wg_status_t check_level(const state_t *state, const wg_conduit_t *part, wg_error_t *error)
+{
+    wg_cursor_t place = part->inputs[0].progress.next;
+    for (size_t i = 0; place.epoch && i < state->conduits.count; i++) {
+        const wg_conduit_t *other = state->conduits.items[i];
+        wg_cursor_t its = other->inputs[0].progress.next;
+        if (other->plan.split.function && strcmp(other->plan.name, part->plan.name) == 0 &&
+            its.epoch && !wg_cursor_equal(its, place))
+            return wg_fail(
+                error, WG_CONFLICT,
+                "a part of scatter %s is behind the others; change its parts when it has caught up",
+                part->plan.name);
+    }
+    return WG_OK;
+}
+
 static wg_status_t prepare(void *context, const void *config, wg_error_t *error)
 {
     const state_t *state = context;
     const wg_primitives_t *all = config;
+    for (size_t i = 0; i < state->conduits.count; i++) {
+        if (is_recut(all, &state->conduits.items[i]->plan))
+            WG_TRY(check_level(state, state->conduits.items[i], error));
+    }
     for (size_t i = 0;
          state->node->host && !state->node->mesh->net->secure && i < all->conduits.count; i++) {
         const wg_conduit_plan_t *plan = all->conduits.items[i];
@@ -64,10 +105,17 @@ static wg_status_t prepare(void *context, const void *config, wg_error_t *error)
     return WG_OK;
 }
 
-/* Plans are zeroed and copied whole, so equal ones are equal in their padding too. */
-static bool same_plan(const wg_conduit_plan_t *a, const wg_conduit_plan_t *b)
+/* Takes out the conduit that makes that route; NULL if there is none. */
+static wg_conduit_t *take_maker(conduits_t *conduits, const wg_route_t *output)
 {
-    return wg_bytes_equal(WG_KEY(*a), WG_KEY(*b));
+    for (size_t i = 0; i < conduits->count; i++) {
+        wg_conduit_t *conduit = conduits->items[i];
+        if (wg_route_equal(&conduit->plan.output, output)) {
+            conduits->items[i] = conduits->items[--conduits->count];
+            return conduit;
+        }
+    }
+    return NULL;
 }
 
 /* A conduit that has not changed goes on undisturbed. */
@@ -77,22 +125,19 @@ static void reload(void *context, const void *config)
     const wg_primitives_t *all = config;
     conduits_t old = state->conduits;
     state->conduits = (conduits_t){0};
-    bool *kept = wg_alloc(all->conduits.count + 1);
-    for (size_t i = 0; i < old.count; i++) {
-        size_t at = 0;
-        while (at < all->conduits.count && !same_plan(&old.items[i]->plan, all->conduits.items[at]))
-            at++;
-        kept[at] = true;
-        if (at < all->conduits.count)
-            WG_PUSH(state->conduits, old.items[i]);
-        else
-            wg_conduit_destroy(old.items[i]);
-    }
     for (size_t i = 0; i < all->conduits.count; i++) {
-        if (!kept[i] && runs_here(state, all->conduits.items[i]))
-            WG_PUSH(state->conduits, wg_conduit_create(state->node->mesh, all->conduits.items[i]));
+        const wg_conduit_plan_t *plan = all->conduits.items[i];
+        if (!runs_here(state, plan))
+            continue;
+        wg_conduit_t *former = take_maker(&old, &plan->output);
+        bool kept = former && same_plan(&former->plan, plan);
+        WG_PUSH(state->conduits,
+                kept ? former : wg_conduit_create(state->node->mesh, plan, former));
+        if (former && !kept)
+            wg_conduit_destroy(former);
     }
-    free(kept);
+    for (size_t i = 0; i < old.count; i++)
+        wg_conduit_destroy(old.items[i]);
     free(old.items);
 }
 

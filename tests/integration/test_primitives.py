@@ -1,6 +1,7 @@
 """The ten mesh primitives, across real processes."""
 
 import json
+import signal
 
 import pytest
 
@@ -193,3 +194,74 @@ def test_a_quorum_reports_a_timeout(mesh):
     (f"kind: tee, from: {TEXT}, to: {OUT}, lossy: true", "unknown key 'lossy'")])
 def test_what_must_be_declared_is(mesh, primitive, message):
     assert message in mesh.run("check", deploy(mesh, primitive), status=2).err
+
+
+def test_a_reload_adds_changes_moves_and_removes_primitives_under_a_stream(mesh):
+    kept = f"kind: mirror, from: {TEXT}, to: {OUT}, node: b"
+    other = f"{BRIDGE}, from: {TEXT}, to: {OTHER}, node: b, taints: "
+    deploy(mesh, kept)
+    a, b = mesh.up("a", "b")
+    pub, sub = a.spawn("pub", TEXT), a.spawn("sub", OUT, "--from", "start", "--count", 5000)
+
+    def reload(step, *more):
+        pub.send(numbered(1000 * step, 1000 * step + 500))
+        deploy(mesh, kept, *more)
+        a.run("reload")
+        b.run("reload")
+        pub.send(numbered(1000 * step + 500, 1000 * step + 1000))
+
+    reload(0, other + "preserve")
+    assert read(a, OTHER, 1000).out == numbered(0, 1000)
+    reload(1, other + "{add: TIME_ESTIMATED}")
+    assert read(a, OTHER, 2000).out == numbered(0, 2000)
+    assert "TIME_ESTIMATED" in b.run("replay", OTHER, "--envelope").lines[-1]
+    reload(2)
+    until(lambda: OTHER not in b.run("catalog", status=None).out)
+    reload(3, other + "preserve")
+    assert read(b, OTHER, 4000).out == numbered(0, 4000)
+    reload(4, other.replace("node: b", "node: a") + "preserve")
+    assert read(a, OTHER, 5000).out == numbered(0, 5000)
+    assert sub.wait().out == numbered(0, 5000)
+
+
+def test_a_reload_keeps_a_quorums_open_round_and_reshapes_a_scatter(mesh):
+    quorum = (f"kind: quorum, members: [{ONE}, {TWO}], to: {OUT}, threshold: all, round: k, "
+              "vote: t, duplicates: first, ties: first, order: decided, timeout: ")
+    parts = [f"read.logical.x.part.p{number}" for number in range(3)]
+    scatter = f"kind: scatter, from: {TEXT}, partition: {{function: round_robin}}, to: "
+    deploy(mesh, quorum + "1h", scatter + str(parts[:2]))
+    a, b = mesh.up("a", "b")
+    put(a, ONE, (7, "first"))
+    a.run("pub", TEXT, input=numbered(0, 6))
+    assert [read(a, part, 3).lines for part in parts[:2]] == [["0", "2", "4"], ["1", "3", "5"]]
+    deploy(mesh, quorum + "2h", scatter + str(parts))
+    a.run("reload")
+    b.run("reload")
+    put(b, TWO, (7, "first"))
+    assert [(row["outcome"], row["votes"]) for row in rows(a, OUT, 1)] == [("agreed", 2)]
+    a.run("pub", TEXT, input=numbered(6, 12))
+
+    def shared():
+        return sorted(int(line) for part in parts for line in a.run("replay", part).lines)
+    until(lambda: set(shared()) == set(range(12)))
+    assert shared() == list(range(12))
+
+
+def test_a_part_that_is_behind_loses_nothing_in_a_reload_and_holds_off_a_new_cut(mesh):
+    scatter = f"kind: scatter, from: {TEXT}, partition: {{function: round_robin}}, to: "
+    routes = f"  {OUT}: {{retain: false, stall: 1h}}\n"
+    deploy(mesh, scatter + f"[{OUT}, {OTHER}]", routes=routes)
+    a = mesh.node("a")
+    slow = a.spawn("sub", OUT, "--from", "start", "--count", 10_000)
+    a.run("pub", TEXT, input=numbered(0, 2, 400))
+    until(lambda: slow.lines)
+    slow.signal(signal.SIGSTOP)
+    a.run("pub", TEXT, input=numbered(2, 20_000, 400))
+    until(lambda: a.run("sub", OTHER, "--from", "last", "--count", 1).out.endswith("19999\n"))
+    deploy(mesh, scatter + f"[{OUT}, {OTHER}, read.logical.x.x.third]", routes=routes)
+    assert "is behind the others" in a.run("reload", status=1).err
+    deploy(mesh, scatter + f"[{OUT}, {OTHER}]", routes=routes)
+    mesh.file.write_text(mesh.file.read_text().replace("p0:", "renamed:"))
+    a.run("reload")
+    slow.signal(signal.SIGCONT)
+    assert [int(line) for line in slow.wait().lines] == list(range(0, 20_000, 2))
