@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, ROOT, SANITIZED, numbered, until
+from lan import Lan
 
 ROUTE = "read.raw.engine.coolant.temp"
 
@@ -22,6 +23,25 @@ def test_fifty_nodes_converge(mesh):
         node.await_members(*nodes)
     for node in nodes[::10]:
         node.await_route(ROUTE)
+
+
+def test_a_mesh_works_where_udp_is_blocked(mesh):
+    with Lan() as lan:
+        hosts, nodes = [lan.host(name) for name in "abc"], []
+        for number, (name, host) in enumerate(zip("abc", hosts), 1):
+            subprocess.run([*host, "ip", "rule", "add", "ipproto", "udp", "blackhole"], check=True)
+            nodes.append(mesh.node(name, "--listen", f"10.77.0.{number}:7640", "--insecure",
+                                   join=nodes[:1], start=False).start(wrapper=host))
+        a, b, c = nodes
+        b.await_members(*nodes)
+        sub = b.spawn("sub", ROUTE, "--from", "start", "--count", 200)
+        c.run("pub", ROUTE, "--retain", input=numbered(0, 100))
+        until(lambda: len(sub.lines) == 100)
+        c.kill()
+        a.await_members(c, state="dead")
+        c.start(wrapper=hosts[2]).run("pub", ROUTE, input=numbered(100, 200))
+        assert sub.wait().out == numbered(0, 200)
+        b.await_members(*nodes)
 
 
 def test_a_clean_stop_is_told_from_a_death_and_peers_are_remembered(mesh):
