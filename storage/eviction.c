@@ -2,7 +2,7 @@
  * while nothing else is being written, and takes effect in memory only once that has succeeded. */
 #include "storage/internal.h"
 
-enum { CHUNKS_PER_COMMIT = 4096 };
+enum { CHUNKS_PER_COMMIT = 4096, ABSENCES_PER_LIMIT = 8 };
 
 /* The wall clock may be set or stepped, so a distant expiry is looked at again. */
 #define AGE_CHECK_MIN_NS WG_MS(100)
@@ -23,13 +23,22 @@ typedef struct {
     bool stopped;
 } sweep_t;
 
+/* A date in the future tells nothing of an age. */
+static bool is_dated(const wg_log_t *log, const wg_extent_t *extent)
+{
+    int64_t utc_ns = wg_loop_utc(log->store->loop);
+    return extent->utc_ns != WG_NO_TIME &&
+           (utc_ns <= 0 || extent->utc_ns <= utc_ns ||
+            extent->utc_ns - utc_ns <= log->spec.max_age_ns / ABSENCES_PER_LIMIT);
+}
+
 static bool sweep_chunk(void *context, const wg_extent_t *extent, wg_bytes_t key, wg_bytes_t stored)
 {
     sweep_t *sweep = context;
     wg_log_t *log = sweep->log;
     const wg_span_t *span = &log->spans.items[sweep->trial.until.span - log->first_span];
     bool newest = span == wg_log_last_span(log) && extent->end >= span->end;
-    bool dated = extent->utc_ns != WG_NO_TIME;
+    bool dated = is_dated(log, extent);
     bool due = (dated && extent->utc_ns < sweep->expired_ns) ||
                (sweep->trial.bytes - log->evicted.bytes < sweep->wanted_bytes &&
                 !(newest && sweep->keep_newest));
@@ -71,38 +80,26 @@ static uint64_t run_sweep(sweep_t *sweep)
     return log->evicting.bytes - log->evicted.bytes;
 }
 
-void wg_eviction_watch_clock(wg_log_t *log)
-{
-    enum { STEPS_PER_LIMIT = 8 };
-    const wg_loop_t *loop = log->store->loop;
-    int64_t before_ns = log->utc_offset_ns, now_ns = loop->utc_offset_ns;
-    if (now_ns == WG_NO_TIME)
-        return;
-    uint64_t step_ns = (uint64_t)WG_MAX(before_ns, now_ns) - (uint64_t)WG_MIN(before_ns, now_ns);
-    if (log->spec.max_age_ns && before_ns != WG_NO_TIME &&
-        step_ns > (uint64_t)log->spec.max_age_ns / STEPS_PER_LIMIT)
-        log->stepped_ns = loop->now_ns;
-    log->utc_offset_ns = now_ns;
-}
-
-/* After a step, either the clock or the records' dates are wrong, and nothing says which. Once the
- * whole limit has passed on the monotonic clock, all that came before is too old in any case. */
 static int64_t expired_before(wg_log_t *log)
 {
-    const wg_loop_t *loop = log->store->loop;
-    int64_t utc_ns = wg_loop_utc(loop), limit_ns = log->spec.max_age_ns;
+    wg_store_t *store = log->store;
+    int64_t limit_ns = log->spec.max_age_ns;
     if (!limit_ns)
         return WG_NO_TIME;
-    wg_eviction_watch_clock(log);
-    bool settled = log->stepped_ns == WG_NO_TIME || loop->now_ns - log->stepped_ns >= limit_ns;
-    return settled && utc_ns > 0 ? utc_ns - limit_ns : WG_NO_TIME;
+    wg_store_watch_clock(store, limit_ns / ABSENCES_PER_LIMIT / 2);
+    return store->timeline.running
+               ? wg_timeline_ago(&store->timeline, limit_ns, limit_ns / ABSENCES_PER_LIMIT)
+               : WG_NO_TIME;
 }
 
 void wg_eviction_review(void *context)
 {
     wg_log_t *log = context;
     int64_t utc_ns = log->open.extent.utc_ns;
-    if (utc_ns != WG_NO_TIME && utc_ns < expired_before(log))
+    int64_t expired_ns = expired_before(log);
+    /* A date in the future would pass to all that is added to the chunk. */
+    if (utc_ns != WG_NO_TIME && expired_ns != WG_NO_TIME &&
+        (utc_ns < expired_ns || !is_dated(log, &log->open.extent)))
         wg_log_seal(log);
     wg_list_append(&log->store->reviews, &log->review_link);
     wg_store_schedule(log->store);

@@ -9,6 +9,8 @@
 #include "proto/batch_codec.h"
 #include "storage/layout.h"
 #include "storage/log.h"
+#include "storage/pacer.h"
+#include "storage/timeline.h"
 
 enum { WG_INCARNATIONS_KEPT = 256 };
 
@@ -68,8 +70,7 @@ struct wg_log {
     uint64_t written_bytes;         /* Of all chunks since the log was made. */
     wg_evicted_t evicted, evicting; /* The second counts the commit in progress too. */
     wg_task_t age;
-    int64_t utc_offset_ns; /* The loop's, when last looked at. */
-    int64_t stepped_ns;    /* When that was last seen to jump, or WG_NO_TIME. */
+    wg_cadence_t cadence;
 
     wg_link_t staged_link, commit_link, journal_link, review_link, evict_link;
 };
@@ -103,6 +104,9 @@ struct wg_store {
     uint64_t staged_mark, synced_mark;
     bool busy, hurried;
     int64_t next_commit_ns;
+    wg_pacer_t pacer;
+    wg_map_t users; /* What the keys of named values begin with, to a wg_cadence_t. */
+    wg_timeline_t timeline;
     unsigned deferrals;
     wg_task_t commit, wake;
 
@@ -128,6 +132,8 @@ struct wg_store {
 /* Notes that `bytes` more are staged, and sees to a commit. */
 void wg_store_stage(wg_store_t *store, size_t bytes);
 void wg_store_schedule(wg_store_t *store);
+/* Brings the timeline up to the present, and stages it if the stored one is that far behind. */
+void wg_store_watch_clock(wg_store_t *store, int64_t behind_ns);
 
 /* values.c */
 void wg_values_write(wg_group_t *group);
@@ -178,8 +184,6 @@ void wg_journal_clear(wg_store_t *store);
 /* eviction.c */
 /* Has the log's limits looked at before the next commit. */
 void wg_eviction_review(void *context);
-/* Looks for a step of the wall clock, as each commit of the log does. */
-void wg_eviction_watch_clock(wg_log_t *log);
 /* Each adds erasures to `txn`. The logs stay as they are until wg_eviction_settle. */
 void wg_eviction_plan(wg_store_t *store, wg_kv_txn_t *txn);
 uint64_t wg_eviction_plan_relief(wg_store_t *store, wg_kv_txn_t *txn, uint64_t bytes,

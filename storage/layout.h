@@ -15,6 +15,7 @@ enum {
     WG_KEY_FORMAT = 'f',  /* Alone: the format and the store's identity. */
     WG_KEY_JOURNAL = 'j', /* A serial: the batches of one commit that are in no chunk. */
     WG_KEY_LOG = 'l',     /* Route id, then one of the parts below. */
+    WG_KEY_TIMES = 't',   /* Alone: the timeline. */
     WG_KEY_VALUE = 'v',   /* The key of a named value. */
 };
 enum {

@@ -10,8 +10,6 @@ wg_log_t *wg_log_of(wg_store_t *store, uint64_t id)
         log = WG_NEW(wg_log_t);
         log->store = store;
         log->id = id;
-        log->utc_offset_ns = store->loop->utc_offset_ns;
-        log->stepped_ns = WG_NO_TIME;
         wg_task_init(&log->age, store->loop, wg_eviction_review, log);
         wg_map_put(&store->logs, WG_KEY(id), log);
     }
@@ -219,6 +217,8 @@ void wg_log_append(wg_log_t *log, const wg_batch_t *batch)
     const wg_span_t *last = wg_log_last_span(log);
     WG_ASSERT(last && batch->count && batch->at.epoch == last->epoch &&
               batch->at.offset == last->end);
+    wg_store_t *store = log->store;
+    wg_pacer_note(&store->pacer, &log->cadence, store->staged_mark, store->loop->now_ns);
     if (wg_log_extend(log, batch)) {
         wg_queue_push(&log->unjournaled, wg_batch_retain(batch));
         stage(log, wg_batch_cost(batch));
@@ -243,7 +243,6 @@ void wg_log_commit(wg_log_t *log)
         log->durable = log->committing;
         log->has_durable = true;
     }
-    wg_eviction_watch_clock(log);
     bool grew = false;
     WG_LIST_EACH (wg_sealed_t, sealed, &log->sealed, link) {
         if (sealed->mark > log->store->synced_mark)

@@ -170,6 +170,15 @@ static void take_doubt(loading_t *loading)
     wg_buffer_free(&value);
 }
 
+static void load_timeline(wg_store_t *store)
+{
+    wg_key_t key = wg_key_of(WG_KEY_TIMES);
+    wg_buffer_t value = {0};
+    if (wg_kv_get(store->kv, wg_key_bytes(&key), &value) == WG_OK)
+        wg_timeline_decode(&store->timeline, wg_buffer_bytes(&value));
+    wg_buffer_free(&value);
+}
+
 static void settle(const loading_t *loading, wg_log_t *log)
 {
     if (loading->lost_records || log->headless) {
@@ -192,6 +201,7 @@ wg_status_t wg_store_load(wg_store_t *store, wg_error_t *error)
     uint64_t identity = 0;
     WG_TRY(read_format(&loading, &identity, error));
     take_doubt(&loading);
+    load_timeline(store);
     scan_kind(&loading, WG_KEY_LOG, load_log_part);
     WG_MAP_EACH (entry, &store->logs) {
         wg_eviction_apply(entry->value);

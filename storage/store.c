@@ -13,16 +13,33 @@ enum {
 };
 
 #define RETRY_NS WG_MS(500)
+#define TIMELINE_NS WG_SECONDS(60)
+
+static size_t staged_bytes(const wg_store_t *store)
+{
+    return store->staged.bytes + store->staged.txn.bytes;
+}
+
+static int64_t commit_due_ns(const wg_store_t *store)
+{
+    int64_t now_ns = store->loop->now_ns;
+    if (store->trouble.status)
+        return store->next_commit_ns;
+    if (store->hurried || !wg_store_has_room(store))
+        return now_ns;
+    return store->spec.sync_ns ? store->next_commit_ns
+                               : wg_pacer_due(&store->pacer, staged_bytes(store), now_ns);
+}
 
 void wg_store_schedule(wg_store_t *store)
 {
     if (store->busy || !(store->staged.used || store->committing.used || store->reviews.first))
         return;
-    bool urgent = (store->hurried || !wg_store_has_room(store)) && !store->trouble.status;
-    if (urgent || store->loop->now_ns >= store->next_commit_ns)
+    int64_t due_ns = commit_due_ns(store);
+    if (store->loop->now_ns >= due_ns)
         wg_task_when_idle(&store->commit);
     else if (!wg_task_pending(&store->wake))
-        wg_task_at(&store->wake, store->next_commit_ns);
+        wg_task_at(&store->wake, due_ns);
 }
 
 static void wake(void *context)
@@ -35,6 +52,19 @@ void wg_store_stage(wg_store_t *store, size_t bytes)
     store->staged.used = true;
     store->staged.bytes += bytes;
     wg_store_schedule(store);
+}
+
+void wg_store_watch_clock(wg_store_t *store, int64_t behind_ns)
+{
+    wg_timeline_look(&store->timeline, store->loop);
+    if (store->timeline.unsaved_ns <= behind_ns)
+        return;
+    wg_buffer_t value = {0};
+    wg_timeline_encode(&store->timeline, &value);
+    wg_key_t key = wg_key_of(WG_KEY_TIMES);
+    wg_kv_put(&store->staged.txn, wg_key_bytes(&key), wg_buffer_bytes(&value));
+    wg_buffer_free(&value);
+    wg_store_stage(store, 0);
 }
 
 static void submit(wg_store_t *store, wg_kv_txn_t *txn, wg_callback_t *done)
@@ -145,17 +175,22 @@ static void committed(void *context)
     store->trouble.status = WG_OK;
     store->relieved_bytes = 0;
     store->relief_chunks = RELIEF_CHUNKS;
+    size_t bytes = txn->bytes;
     wg_kv_truncate(txn, 0);
-    if (store->committing.used)
+    if (store->committing.used) {
+        wg_pacer_end(&store->pacer, bytes, store->loop->now_ns);
         finish_group(store);
-    else
+    } else {
         wg_eviction_settle(store, true);
+    }
     wg_store_schedule(store);
 }
 
 static void take_group(wg_store_t *store)
 {
     wg_group_t *from = &store->staged, *to = &store->committing;
+    wg_store_watch_clock(store, TIMELINE_NS);
+    wg_pacer_begin(&store->pacer, store->loop->now_ns);
     wg_journal_write(store);
     wg_values_write(from);
     WG_LIST_EACH (wg_log_t, log, &from->logs, staged_link) {
@@ -208,6 +243,7 @@ wg_status_t wg_store_open(wg_loop_t *loop, wg_kv_t *kv, const wg_store_spec_t *s
     store->staged_mark = 1;
     store->relief_chunks = RELIEF_CHUNKS;
     store->next_commit_ns = store->next_report_ns = loop->now_ns;
+    wg_pacer_init(&store->pacer, loop->now_ns);
     store->counters.commits = wg_counter(loop, "store_commits_total");
     store->counters.failures = wg_counter(loop, "store_commit_failures_total");
     store->counters.written_bytes = wg_counter(loop, "store_written_bytes_total");
@@ -236,6 +272,7 @@ void wg_store_destroy(wg_store_t *store)
     wg_reads_destroy(store);
     wg_journal_clear(store);
     wg_map_clear(&store->logs, wg_log_destroy);
+    wg_map_clear(&store->users, free);
     wg_values_clear(&store->staged);
     wg_values_clear(&store->committing);
     wg_kv_txn_free(&store->staged.txn);
@@ -256,7 +293,7 @@ const wg_error_t *wg_store_trouble(const wg_store_t *store)
 
 bool wg_store_has_room(const wg_store_t *store)
 {
-    return store->staged.bytes + store->staged.txn.bytes < ROOM_BYTES;
+    return staged_bytes(store) < ROOM_BYTES;
 }
 
 uint64_t wg_store_mark(const wg_store_t *store)

@@ -12,7 +12,7 @@ typedef struct wg_kv wg_kv_t;
 typedef struct wg_store wg_store_t;
 
 typedef struct {
-    int64_t sync_ns; /* The least time between commits; 0 commits whenever the last has ended. */
+    int64_t sync_ns; /* The least time between commits; 0 leaves it to pacer.h. */
 } wg_store_spec_t;
 
 /* Borrows `kv`. Refuses a newer format with WG_UNSUPPORTED, leaving it untouched. */
@@ -45,5 +45,5 @@ bool wg_store_is_synced(const wg_store_t *store, uint64_t mark);
 /* Runs `task` once, after the next commit, or sooner if it is queued to run anyway: check the mark
  * and ask again. wg_task_cancel takes it back. */
 void wg_store_when_synced(wg_store_t *store, wg_task_t *task);
-/* Commits without waiting out `sync_ns`, as before a clean stop. */
+/* Commits without waiting out `sync_ns` or a hold, as before a clean stop. */
 void wg_store_hurry(wg_store_t *store);

@@ -22,6 +22,16 @@ static wg_bytes_t value_of(const wg_blob_t *change)
     return wg_bytes(change->data + 1, change->size - 1);
 }
 
+static void note_user(wg_store_t *store, wg_bytes_t key)
+{
+    const uint8_t *slash = key.size ? memchr(key.data, '/', key.size) : NULL;
+    wg_bytes_t user = wg_bytes(key.data, slash ? (size_t)(slash - key.data) : 0);
+    wg_cadence_t *cadence = wg_map_get(&store->users, user);
+    if (!cadence)
+        wg_map_put(&store->users, user, cadence = WG_NEW(wg_cadence_t));
+    wg_pacer_note(&store->pacer, cadence, store->staged_mark, store->loop->now_ns);
+}
+
 static void stage(wg_store_t *store, wg_bytes_t key, bool exists, wg_bytes_t value)
 {
     WG_ASSERT(key.size <= KEY_MAX_BYTES);
@@ -33,6 +43,7 @@ static void stage(wg_store_t *store, wg_bytes_t key, bool exists, wg_bytes_t val
     if (replaced)
         store->staged.bytes -= key.size + replaced->size;
     wg_blob_release(replaced);
+    note_user(store, key);
     wg_store_stage(store, key.size + change->size);
 }
 

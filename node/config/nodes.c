@@ -23,7 +23,10 @@ static wg_status_t read_node(wg_deployment_t *deployment, wg_yaml_t *yaml, wg_er
     wg_planned_node_t node = {.yaml = yaml};
     WG_TRY(wg_yaml_key_name(yaml, "node", node.name, error));
     WG_TRY(wg_deployment_read_address(yaml, "listen", node.listen, error));
-    WG_TRY(wg_yaml_duration(yaml, "sync", &node.store.sync_ns, error));
+    int64_t sync_ns = -1;
+    WG_TRY(wg_yaml_duration(yaml, "sync", &sync_ns, error));
+    /* To a store, 0 means that it chooses for itself. */
+    node.store.sync_ns = sync_ns < 0 ? 0 : WG_MAX(sync_ns, 1);
     WG_PUSH(deployment->nodes, node);
     return WG_OK;
 }

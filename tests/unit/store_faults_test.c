@@ -1,4 +1,5 @@
 /* A store on a disk that misbehaves, under virtual time. */
+#include "storage/timeline.h"
 #include "support/store_rig.h"
 #include "unit.h"
 
@@ -113,8 +114,52 @@ START_TEST(a_step_of_the_wall_clock_evicts_nothing_fresh)
     }
     ck_assert_uint_eq(wg_rig_read(rig, rig->log, START).records, 4000);
     wg_rig_pass(rig, WG_SECONDS(1000));
-    /* Records dated in the future hold back those after them. */
-    ck_assert_uint_eq(wg_rig_read(rig, rig->log, START).records, _i ? 4000 : 0);
+    ck_assert_uint_eq(wg_rig_read(rig, rig->log, START).records, 0);
+    wg_rig_destroy(rig);
+}
+
+static void boot_after(wg_rig_t *rig, int64_t absence_ns)
+{
+    wg_rig_sync(rig);
+    wg_rig_stop(rig);
+    rig->loop->utc_offset_ns += absence_ns;
+    wg_rig_start(rig);
+}
+
+START_TEST(booting_with_a_wrong_clock_evicts_nothing_fresh_however_often)
+{
+    wg_rig_t *rig = wg_rig_create(WG_RIG_MEMORY, (wg_log_spec_t){.max_age_ns = WG_SECONDS(1000)});
+    int64_t step_ns = WG_SECONDS(_i ? 300000000 : -300000000);
+    wg_rig_append(rig, rig->log, 2000);
+    boot_after(rig, step_ns);
+    for (int boot = 0; boot < 2 * WG_STRETCHES_MAX; boot++) {
+        wg_rig_append(rig, rig->log, 10);
+        wg_rig_pass(rig, WG_SECONDS(1));
+        boot_after(rig, WG_SECONDS(1));
+    }
+    boot_after(rig, -step_ns);
+    wg_rig_append(rig, rig->log, 2000);
+    wg_rig_pass(rig, WG_SECONDS(400));
+    ck_assert_uint_eq(wg_rig_read(rig, rig->log, START).gaps[WG_GAP_EVICTED], 0);
+    wg_rig_pass(rig, WG_SECONDS(700));
+    ck_assert_uint_eq(wg_rig_read(rig, rig->log, START).records, 0);
+    wg_rig_destroy(rig);
+}
+
+START_TEST(records_expire_on_a_node_that_never_runs_for_long)
+{
+    wg_rig_t *rig = wg_rig_create(WG_RIG_MEMORY, (wg_log_spec_t){.max_age_ns = WG_SECONDS(8000)});
+    wg_rig_append(rig, rig->log, 2000);
+    /* Short absences count in full, and long ones as an eighth of the limit. */
+    for (int boot = 1; boot <= 5; boot++) {
+        wg_rig_pass(rig, WG_SECONDS(800));
+        boot_after(rig, WG_SECONDS(_i ? 900 : 100000));
+        wg_rig_pass(rig, WG_SECONDS(1));
+        if (boot < 5)
+            ck_assert_uint_eq(wg_rig_read(rig, rig->log, START).records, 2000);
+    }
+    wg_rig_pass(rig, WG_SECONDS(800));
+    ck_assert_uint_eq(wg_rig_read(rig, rig->log, START).records, 0);
     wg_rig_destroy(rig);
 }
 
@@ -229,6 +274,8 @@ void wg_test_cases(TCase *cases)
     tcase_add_test(cases, old_records_expire_while_nothing_is_written);
     tcase_add_test(cases, records_of_unknown_age_stay_until_later_ones_expire);
     tcase_add_loop_test(cases, a_step_of_the_wall_clock_evicts_nothing_fresh, 0, 2);
+    tcase_add_loop_test(cases, booting_with_a_wrong_clock_evicts_nothing_fresh_however_often, 0, 2);
+    tcase_add_loop_test(cases, records_expire_on_a_node_that_never_runs_for_long, 0, 2);
     tcase_add_loop_test(cases, a_damaged_chunk_is_a_gap_until_it_is_repaired, 0, 6);
     tcase_add_loop_test(cases, no_flipped_bit_loses_a_record_silently, 0, 40);
     tcase_add_test(cases, a_damaged_value_is_not_taken_for_an_absent_one);
