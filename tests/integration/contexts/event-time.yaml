@@ -1,0 +1,3 @@
+nodes: {a: {}}
+schemas:
+  Accel: {t: f64, x: f64}

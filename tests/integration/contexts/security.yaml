@@ -1,0 +1,3 @@
+nodes: {shore: {}}
+schemas:
+  Fix: {vessel: string, lat: f64}
