@@ -176,6 +176,9 @@ static wg_status_t on_frame(void *context, const wg_frame_t *frame, wg_error_t *
     case WIREGRAPH__V1__FRAME__BODY_WATERMARK:
         id = frame->watermark->stream;
         break;
+    case WIREGRAPH__V1__FRAME__BODY_PRESENCE:
+        id = frame->presence->stream;
+        break;
     case WIREGRAPH__V1__FRAME__BODY_CLOSE:
         id = frame->close->stream;
         break;

@@ -76,7 +76,8 @@ typedef struct {
     wg_cursor_t end;                   /* Where the route ended when it was found. */
     /* No record after those taken has an earlier logical time; or WG_NO_TIME. */
     int64_t watermark_ns;
-    bool finished; /* Nothing more will come: `error.status` is WG_OK, or says why. */
+    bool owner_away; /* For a client: its node takes the owner for stopped or dead. */
+    bool finished;   /* Nothing more will come: `error.status` is WG_OK, or says why. */
     wg_error_t error;
 } wg_read_state_t;
 

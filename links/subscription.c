@@ -83,6 +83,8 @@ static wg_status_t on_frame(wg_stream_t *stream, const wg_frame_t *frame, wg_err
     } else if (frame->body_case == WIREGRAPH__V1__FRAME__BODY_WATERMARK) {
         subscription->watermark_ns =
             WG_MAX(subscription->watermark_ns, frame->watermark->logical_ns);
+    } else if (frame->body_case == WIREGRAPH__V1__FRAME__BODY_PRESENCE) {
+        subscription->state.owner_away = frame->presence->owner_away;
     } else if (frame->body_case == WIREGRAPH__V1__FRAME__BODY_CLOSE) {
         subscription->closed = true;
         if (frame->close->error) {

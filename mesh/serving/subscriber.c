@@ -1,5 +1,6 @@
 /* Serves a Subscribe: from a reader, as far as the visitor's credit goes. */
 #include "core/base/text.h"
+#include "mesh/membership.h"
 #include "mesh/serving/visitor.h"
 #include "mesh/streams/home.h"
 #include "mesh/streams/reader.h"
@@ -8,7 +9,29 @@ typedef struct {
     wg_served_t served;
     wg_reader_t *reader;
     int64_t watermark_ns;
+    wg_member_watch_t members; /* For a client, once the stream is declared. */
+    bool owner_away;
 } subscriber_t;
+
+static void tell_presence(subscriber_t *self, bool anyway)
+{
+    wg_served_t *served = &self->served;
+    const wg_member_t *owner =
+        wg_membership_find(served->visitor->mesh->membership, served->declared->identity.node);
+    Wiregraph__V1__Presence presence = WIREGRAPH__V1__PRESENCE__INIT;
+    presence.stream = served->id;
+    presence.owner_away = owner && !wg_member_present(owner);
+    if (anyway || presence.owner_away != self->owner_away)
+        wg_session_send(served->visitor->session, WG_FRAME(PRESENCE, presence, &presence));
+    self->owner_away = presence.owner_away;
+}
+
+static void on_member(void *context, const wg_member_t *member)
+{
+    subscriber_t *self = context;
+    if (strcmp(member->name, self->served.declared->identity.node) == 0)
+        tell_presence(self, false);
+}
 
 static wg_status_t authorise(subscriber_t *self, const wg_read_state_t *state, wg_error_t *error)
 {
@@ -43,6 +66,14 @@ static wg_status_t declare(subscriber_t *self, const wg_read_state_t *state, wg_
     opened.end_epoch = state->end.epoch;
     opened.end_offset = state->end.offset;
     wg_served_declare(served, state->descriptor, &opened);
+    if (served->visitor->caller.node[0] || self->reader->spec.bounded)
+        return WG_OK;
+    bool first = !self->members.changed;
+    if (first) {
+        self->members = (wg_member_watch_t){.changed = on_member, .context = self};
+        wg_membership_watch(served->visitor->mesh->membership, &self->members);
+    }
+    tell_presence(self, first);
     return WG_OK;
 }
 
@@ -110,6 +141,7 @@ static void close_reader(wg_served_t *served)
         wg_mesh_event(served->visitor->mesh,
                       &(wg_event_t){"audit", "unsubscribed", &served->route,
                                     wg_caller_name(&served->visitor->caller)});
+    wg_list_remove(&((subscriber_t *)served)->members.link);
     wg_reader_close(((subscriber_t *)served)->reader);
 }
 

@@ -27,7 +27,7 @@ typedef struct {
     wg_progress_t progress;
     uint64_t records, bytes, gaps;
     int64_t moved_ns;
-    bool done;
+    bool done, owner_away;
 } follow_t;
 
 static wg_status_t read_moment(follow_t *follow, const char *name, int64_t *out, wg_error_t *error)
@@ -157,6 +157,17 @@ static void show_progress(follow_t *follow, const wg_read_state_t *state)
                      follow->bytes, share);
 }
 
+static void note_owner(follow_t *follow, const wg_read_state_t *state)
+{
+    if (state->owner_away == follow->owner_away || !state->descriptor)
+        return;
+    follow->owner_away = state->owner_away;
+    wg_progress_clear(&follow->progress);
+    wg_warn("node %s, the owner of %s, %s", state->descriptor->identity.node,
+            wg_route_short(&follow->spec.route).text,
+            state->owner_away ? "is away; waiting for it" : "is back");
+}
+
 static wg_status_t give_up(const follow_t *follow, const wg_read_state_t *state, wg_error_t *error)
 {
     return wg_fail(error, follow->spec.bounded ? WG_INCOMPLETE : WG_TIMEOUT,
@@ -174,6 +185,7 @@ static wg_status_t print_route(follow_t *follow, wg_error_t *error)
         bool more;
         WG_TRY(print_batches(follow, &more, error));
         const wg_read_state_t *state = wg_subscription_state(follow->subscription);
+        note_owner(follow, state);
         if (follow->done || follow->output.closed)
             return WG_OK;
         if (follow->client.interrupted)

@@ -163,3 +163,19 @@ def test_a_terminal_gets_progress_a_live_view_and_no_control_characters(mesh):
         assert top.shows(ROUTE.encode())
         top.popen.send_signal(signal.SIGINT)
         assert top.shows(b"\x1b[?1049l") and top.popen.wait(PATIENCE) == 0
+
+
+def test_an_open_sub_says_when_the_owner_goes_and_when_it_is_back(mesh):
+    route = "read.raw.mast.wind.speed"
+    a, b = mesh.up("a", "b")
+    a.run("pub", route, "--retain", input="0\n")
+    sub = b.spawn("sub", route, "--from", "start")
+    until(lambda: sub.lines)
+    away, back = (f"wiregraph: node a, the owner of {route}, is {state}\n"
+                  for state in ("away; waiting for it", "back"))
+    for number, leave in enumerate([a.stop, a.kill], 1):
+        leave()
+        until(lambda: sub.err.endswith(away))
+        a.start().run("pub", route, input=f"{number}\n")
+        until(lambda: sub.err.endswith(back) and len(sub.lines) > number)
+    assert sub.lines == ["0", "1", "2"]
