@@ -2,15 +2,17 @@
 
 import asyncio
 import importlib.util
+import os
 import sys
 import threading
+import time
 from datetime import datetime, timedelta
 
 import pytest
 
 from emulated import LineDevice
 from harness import PATIENCE, numbered, until
-from secured import Client, founder
+from secured import Client, credentials, enrolled, founder
 
 import wiregraph as wg
 
@@ -305,6 +307,51 @@ def test_a_remote_client_speaks_tls_and_has_only_its_rights(mesh):
             graph.connect(port, wg.WritablePort(wg.RouteRef.parse("read.raw.a.b.c"), port.schema))
     with pytest.raises(wg.Unavailable):
         wg.Graph(mesh.folder, at=a.address)
+
+
+def test_a_client_renews_at_the_founder_and_then_refuses_a_revoked_node(mesh, caplog):
+    a = founder(mesh)
+    b = enrolled(mesh, a, "b")
+    client = Client(mesh, a, "laptop", a, "--valid", "1h")
+    identity, first = client.data / "credentials/identity.pem", credentials(client)
+    b.stop()
+    a.run("revoke", "b")
+    a.stop()
+    b.start()  # It has not heard, and neither has the client.
+    os.utime(identity, (0, time.time() - 7200))  # Two thirds of its time have passed.
+    with wg.Graph(client.data, at=b.address):
+        assert "not connected to the founder" in caplog.text and credentials(client) == first
+    b.freeze()
+    with wg.Graph(client.data, at=a.start().address):
+        renewed = credentials(client)
+    assert renewed["serial"] > first["serial"]
+    with wg.Graph(client.data, at=a.address):
+        assert credentials(client) == renewed
+    a.stop()
+    b.thaw()
+    with pytest.raises(wg.Unavailable, match="the certificate of b is revoked"):
+        wg.Graph(client.data, at=b.address)
+
+
+def test_a_running_program_renews_when_its_time_comes(mesh):
+    a = founder(mesh)
+    client = Client(mesh, a, "laptop", a, "--valid", "1h")
+    identity, first = client.data / "credentials/identity.pem", credentials(client)
+    os.utime(identity, (0, identity.stat().st_mtime - 3600 + 4))  # Due in about two seconds.
+    with wg.Graph(client.data, at=a.address):
+        until(lambda: credentials(client)["serial"] > first["serial"])
+
+
+def test_a_reader_logs_that_the_owner_is_away_and_back(mesh, ports, caplog):
+    a, b = mesh.up("a", "b")
+    port = ports.Ports.Read.Raw.Log.V1
+    with wg.Graph(b.data) as graph, graph.read(port, wg.Start.First).open().subscribe() as records:
+        graph.write(port, b"one")
+        next(records)
+        a.stop()
+        until(lambda: f"node a, the owner of {port.route}, is away" in caplog.text)
+        a.start()
+        until(lambda: f"node a, the owner of {port.route}, is back" in caplog.text)
 
 
 def test_an_addition_cannot_load_code_or_change_rights(mesh):

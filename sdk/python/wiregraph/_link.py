@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Callable
 
 from . import _wire
+from ._credentials import Credentials
 from ._wire import Message
 from .errors import Error, Invalid, Timeout, Unavailable, of_status
 
@@ -24,8 +25,10 @@ log = logging.getLogger("wiregraph")
 # The fields of a Frame.
 BATCH, CREDIT, ACK, HELLO, SUBSCRIBE, PUBLISH = range(1, 7)
 OPENED, CLOSE, CALL, REPLY, PING, ERROR = range(7, 13)
+PRESENCE = 15
 FRAME_MAX_BYTES = 10 << 20
 PING_SECONDS, SILENCE_SECONDS, CALL_SECONDS, LINGER_SECONDS = 2.0, 30.0, 60.0, 0.001
+RENEW_CALL_SECONDS, RENEW_RETRY_SECONDS, RENEW_CHECK_SECONDS = 10.0, 60.0, 3600.0
 
 
 def error_of(message: Message) -> Error:
@@ -62,25 +65,16 @@ def _dial_local(data: Path) -> socket.socket:
         os.close(folder)
 
 
-def _dial_remote(address: str, credentials: Path) -> socket.socket:
+def _dial_remote(address: str, credentials: Credentials) -> socket.socket:
     host, _, port = address.rpartition(":")
     if not port.isdigit():
         raise Invalid(f"{address!r} is not HOST:PORT")
     link = socket.create_connection((host.strip("[]"), int(port)), SILENCE_SECONDS)
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    if not (credentials / "identity.pem").exists():
+    if not credentials.exist():
         return link
     with link:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname = False  # A node is known by the mesh's authority, at any address.
-        context.load_verify_locations(credentials / "authority.pem")
-        context.load_cert_chain(credentials / "identity.pem")
-        secured = context.wrap_socket(link)
-    subject = (secured.getpeercert() or {}).get("subject", ())
-    if not any((("organizationalUnitName", kind),) in subject for kind in ("node", "founder")):
-        secured.close()
-        raise OSError("its certificate is not a node's")
-    return secured
+        return credentials.secure(link)
 
 
 class Link:
@@ -90,6 +84,8 @@ class Link:
         self.node = ""
         self.connected = self.closed = False
         self.standing: list[tuple[str, bytes]] = []  # Calls that begin each new session.
+        self._credentials = Credentials(data)
+        self._ended = threading.Event()
         self._parties: dict[int, Party] = {}
         self._calls: dict[int, bytes | Error | None] = {}
         self._route_ids: dict[str, str] = {}
@@ -107,8 +103,35 @@ class Link:
         if not self.node:
             self.close()
             raise Unavailable(f"cannot reach a node at {at or data}: {self._trouble}")
+        if at and self._credentials.exist():
+            # The first look is made here, so that a program which runs briefly renews too.
+            threading.Thread(target=self._keep_certified, args=[self._renew_if_due()],
+                             name="wiregraph renewal", daemon=True).start()
+
+    def _ask_founder(self, application: bytes) -> bytes:
+        with self.changed:  # So that it is this session which carries the call.
+            if not (self.connected and self._credentials.peer_is_founder):
+                raise Unavailable("the graph is not connected to the founder")
+            return self.call("security.certify", application, RENEW_CALL_SECONDS)
+
+    def _renew_if_due(self) -> float:
+        """Returns the seconds until it should look again."""
+        try:
+            if self._credentials.seconds_to_renewal() <= 0:
+                self._credentials.renew(self._ask_founder)
+            return min(max(self._credentials.seconds_to_renewal(), 1), RENEW_CHECK_SECONDS)
+        except (OSError, ValueError, LookupError, Error) as error:
+            if not self.closed:
+                log.warning("cannot renew the certificate in %s: %s; run `wiregraph renew --at "
+                            "FOUNDER` before it expires", self.data, error)
+            return RENEW_RETRY_SECONDS if self._credentials.peer_is_founder else RENEW_CHECK_SECONDS
+
+    def _keep_certified(self, seconds: float) -> None:
+        while not self._ended.wait(seconds):
+            seconds = self._renew_if_due()
 
     def close(self) -> None:
+        self._ended.set()
         with self.changed:
             self.closed = True
             self._ring()
@@ -196,7 +219,7 @@ class Link:
         pause = 0.0
         while not self.closed:
             try:
-                with (_dial_remote(self.at, self.data / "credentials") if self.at
+                with (_dial_remote(self.at, self._credentials) if self.at
                       else _dial_local(self.data)) as link:
                     self._converse(link)
             except (OSError, ValueError, Error) as error:
@@ -279,7 +302,8 @@ class Link:
         elif kind == REPLY and body.number(1) in self._calls:
             failed = 2 in body.blobs
             self._calls[body.number(1)] = error_of(body.message(2)) if failed else body.blob(3)
-        elif kind in (BATCH, CREDIT, ACK, OPENED, CLOSE) and body.number(1) in self._parties:
+        elif (kind in (BATCH, CREDIT, ACK, OPENED, CLOSE, PRESENCE)
+              and body.number(1) in self._parties):
             party = self._parties[body.number(1)]
             try:
                 party.receive(kind, body)

@@ -33,7 +33,7 @@ class Subscription(Party):
                  sink: Callable[[Batch], None] | None = None) -> None:
         self.link, self.port, self.spec, self.name, self.sink = link, port, spec, name, sink
         self.descriptor: PortDescriptor | None = None
-        self.finished = False
+        self.finished = self._owner_away = False
         self.error: Error | None = None
         self.waker: Callable[[], object] | None = None
         self._schema = port.schema
@@ -81,6 +81,10 @@ class Subscription(Party):
             self._end = self._end or Bookmark(body.number(5), body.number(6))
         elif kind == _link.BATCH and self.descriptor:
             self._add(Batch(body, self._before, self.descriptor, self._schema, self.link))
+        elif kind == _link.PRESENCE and self.descriptor and body.number(2) != self._owner_away:
+            self._owner_away = bool(body.number(2))
+            _link.log.warning("node %s, the owner of %s, is %s", self.descriptor.node,
+                              self.port.route, "away" if self._owner_away else "back")
         elif kind == _link.CLOSE:
             self._finish(_link.error_of(body.message(2)) if 2 in body.blobs else None)
 
