@@ -95,7 +95,9 @@ static void on_connection(void *context, unsigned events)
     wg_unix_listener_t *listener = context;
     int fd = accept4(listener->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0) {
-        listener->accept(listener->context, local_pipe(listener->watch.poller, fd, "local"));
+        wg_pipe_t *pipe = local_pipe(listener->watch.poller, fd, "");
+        snprintf(pipe->address, sizeof pipe->address, "local user %u", pipe->identity.uid);
+        listener->accept(listener->context, pipe);
     } else if (errno == EMFILE || errno == ENFILE) {
         /* The connection stays ready, so waiting for it would spin. */
         wg_watch_change(&listener->watch, 0);

@@ -23,9 +23,6 @@ static wg_status_t declare(publisher_t *self, const wg_descriptor_t *descriptor,
     wg_served_t *served = &self->served;
     wg_visitor_t *visitor = served->visitor;
     WG_TRY(wg_writer_permit(visitor->mesh, &visitor->caller, descriptor, error));
-    if (!served->declared)
-        wg_mesh_event(visitor->mesh, &(wg_event_t){"audit", "publishing", &served->route,
-                                                   wg_caller_name(&visitor->caller)});
     wg_served_declare(served, descriptor, &(Wiregraph__V1__Opened)WIREGRAPH__V1__OPENED__INIT);
     return WG_OK;
 }
@@ -97,10 +94,15 @@ static wg_status_t on_batch(wg_served_t *served, wg_batch_t *batch, wg_error_t *
 {
     publisher_t *self = (publisher_t *)served;
     const wg_caller_t *caller = &served->visitor->caller;
+    bool first = !self->incarnation;
     if (check_batch(self, batch, error) != WG_OK) {
         wg_batch_release(batch);
         return error->status;
     }
+    if (first)
+        wg_mesh_event(served->visitor->mesh,
+                      &(wg_event_t){"audit", "publishing", &served->route, wg_caller_name(caller),
+                                    batch->origin.producer});
     if (!caller->node[0])
         batch->origin.emitter[0] = 0;
     if (caller->identity.kind == WG_PEER_UNVERIFIED)

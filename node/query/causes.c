@@ -88,7 +88,8 @@ static void add_denials(wg_query_t *query)
     wg_audit_rows(&events, 0);
     for (size_t i = json_array_size(events.rows); i--;) {
         json_t *row = json_array_get(events.rows, i);
-        if (strcmp(wg_json_text_of(row, "what"), "denied") != 0 || !json_object_get(row, "route"))
+        if (strcmp(wg_json_text_of(row, "what"), "denied") != 0 || !json_object_get(row, "route") ||
+            !json_object_get(row, "age_ns"))
             continue;
         wg_json_set_text(row, "cause", "denied");
         wg_json_set_format(row, "text", "node %s denied %s: %s", query->mesh->node,

@@ -94,6 +94,9 @@ static wg_status_t check_right(wg_query_t *query, wg_capability_t capability,
 {
     if (descriptor && !descriptor->visibility.query)
         return wg_fail(error, WG_DENIED, "%s is hidden from queries", query->pattern);
+    if (descriptor && descriptor->visibility.level == WG_EXPORT_PRIVATE && query->kind->audits &&
+        wg_mesh_check(query->mesh, &query->caller, WG_MAY_ADMINISTER, NULL, NULL) == WG_OK)
+        return WG_OK;
     if (descriptor && descriptor->identity.route.plane == WG_PLANE_DEBUG)
         WG_TRY(wg_mesh_check(query->mesh, &query->caller, WG_MAY_DEBUG, descriptor, error));
     return wg_mesh_check(query->mesh, &query->caller, capability, descriptor, error);

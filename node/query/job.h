@@ -24,6 +24,8 @@ typedef struct {
     bool from_owners; /* Only the owners of the routes have a part. */
     bool needs_route; /* One, not a pattern. */
     bool internal;    /* Only ever a part. */
+    /* It shows who used a route and none of its records, so an administrator sees private ones. */
+    bool audits;
 } wg_query_kind_t;
 
 /* NULL if unknown. */

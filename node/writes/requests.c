@@ -1,6 +1,7 @@
 /* From a request to an order, or to a refusal. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "core/base/text.h"
 #include "core/model/extra.h"
@@ -34,6 +35,16 @@ void wg_order_free(wg_held_order_t *order)
     free(order);
 }
 
+static void audit(const wg_binding_t *binding, const char *what, const char *who,
+                  const wg_write_ack_t *ack)
+{
+    char detail[200];
+    snprintf(detail, sizeof detail, "version %" PRIu64 "%s%.*s", ack->version,
+             ack->detail.size ? ": " : "", (int)ack->detail.size, (const char *)ack->detail.data);
+    wg_mesh_event(binding->node->mesh,
+                  &(wg_event_t){"audit", what, &binding->spec.route, who, detail});
+}
+
 void wg_order_conclude(wg_binding_t *binding, wg_held_order_t *order, wg_outcome_t outcome)
 {
     if (order->concluded)
@@ -46,10 +57,12 @@ void wg_order_conclude(wg_binding_t *binding, wg_held_order_t *order, wg_outcome
         binding->past[binding->past_count++ % WG_KEYS_REMEMBERED] =
             (wg_past_order_t){wg_hash(ack.key), ack.version, outcome};
     wg_shadow_acknowledge(binding, &ack, wg_buffer_bytes(&order->extra), &order->cause);
-    if (order->lasting)
-        wg_mesh_event(binding->node->mesh,
-                      &(wg_event_t){"ack", wg_outcome_names[outcome], &binding->spec.route,
-                                    binding->writer, order->detail});
+    if (!order->lasting)
+        return;
+    audit(binding, wg_outcome_names[outcome], binding->spec.device, &ack);
+    wg_mesh_event(binding->node->mesh,
+                  &(wg_event_t){"ack", wg_outcome_names[outcome], &binding->spec.route,
+                                binding->writer, order->detail});
 }
 
 /* Whether the key is known; `ack` then says what became of it, if anything has yet. */
@@ -172,6 +185,12 @@ static void project(wg_binding_t *binding, const wg_value_t *request, const wg_h
     wg_shadow_desire(binding, wg_buffer_bytes(&binding->scratch), order);
 }
 
+static bool is_of_a_loop(const wg_arrival_t *arrival)
+{
+    uint64_t epoch;
+    return wg_extra_number(arrival->record.extra, WG_EXTRA_CONTROL_EPOCH, &epoch);
+}
+
 static void accept(wg_binding_t *binding, const wg_arrival_t *arrival, const wg_value_t *values,
                    wg_bytes_t key, const char *detail)
 {
@@ -182,15 +201,13 @@ static void accept(wg_binding_t *binding, const wg_arrival_t *arrival, const wg_
                           former->outcome ? former->outcome : WG_OUTCOME_SUPERSEDED);
         wg_order_free(former);
     }
-    uint64_t epoch;
     wg_held_order_t *order = WG_NEW(wg_held_order_t);
-    *order = (wg_held_order_t){
-        .version = ++binding->version,
-        .id = (uint32_t)(wg_random(binding->node->loop) % INT32_MAX) + 1,
-        .cause = arrival->address,
-        .expires_ns = deadline_of(binding, arrival),
-        .lasting = !wg_extra_number(arrival->record.extra, WG_EXTRA_CONTROL_EPOCH, &epoch),
-        .wanted = true};
+    *order = (wg_held_order_t){.version = ++binding->version,
+                               .id = (uint32_t)(wg_random(binding->node->loop) % INT32_MAX) + 1,
+                               .cause = arrival->address,
+                               .expires_ns = deadline_of(binding, arrival),
+                               .lasting = !is_of_a_loop(arrival),
+                               .wanted = true};
     WG_SET_TEXT(order->detail, detail);
     wg_buffer_append(&order->key, key.data, key.size);
     wg_schema_encode(binding->spec.schema, values, &order->payload);
@@ -221,4 +238,12 @@ void wg_binding_take(wg_binding_t *binding, const wg_arrival_t *arrival)
     ack.detail = wg_text(why.message);
     if (ack.outcome)
         wg_shadow_acknowledge(binding, &ack, (wg_bytes_t){0}, &arrival->address);
+    else
+        ack.version = binding->version;
+    if (is_of_a_loop(arrival))
+        return;
+    char who[2 * WG_NAME_SIZE + 4];
+    snprintf(who, sizeof who, "%s on %s", arrival->batch->origin.producer,
+             arrival->batch->origin.emitter);
+    audit(binding, ack.outcome ? wg_outcome_names[ack.outcome] : "commanded", who, &ack);
 }

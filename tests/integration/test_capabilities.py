@@ -130,6 +130,7 @@ def test_export_levels_and_a_routes_own_roles(mesh):
     for holder in b, crew:
         assert "only for local clients" in denied(holder, "replay", log + "local")
     assert "private" in denied(a, "replay", log + "private")
+    assert "denied" in {row["what"] for row in a.rows("audit", log + "private", status=None)}
     listed = until(lambda: FIX in (out := everything.run("catalog", status=None).out) and out)
     assert log not in listed
 

@@ -1,5 +1,6 @@
 """Write bindings, against devices on ptys."""
 
+import os
 import time
 from contextlib import ExitStack
 
@@ -258,3 +259,41 @@ def test_refusals_name_their_cause(mesh, plug):
     assert "no node has" in mast.run("shadow", "write.raw.no.such.route", status=1).err
     assert "read-only" in mast.run("pub", FAN + ".reported", "--format", "jsonl",
                                    input='{"percent": 5}', status=1).err
+
+
+def test_commands_and_denials_are_still_audited_after_a_stop_and_a_crash(mesh, plug):
+    secret = "read.raw.crew.log.secret"
+    mesh.deploy(FILE + f"routes:\n  {secret}: {{node: mast, export: private}}\n")
+    plug()
+    mast = mesh.node("mast")
+
+    def trail(route):
+        return [(row["what"], row["who"], row["detail"], row["time"])
+                for row in mast.rows("audit", route, "--since", "1h", status=None)
+                if row["what"] != "queried"]
+
+    mast.run("write", FAN, "percent=250", "--wait")
+    mast.run("write", FAN, "percent=5", "--if-version", 7, status=1)
+    mast.run("sub", secret, status=1)
+    before = trail(FAN)
+    assert {event[:3] for event in before} == {
+        ("publishing", f"local user {os.getuid()}", "write"),
+        ("commanded", "write on mast", "version 1: 'percent' was clamped"),
+        ("applied", "engine", "version 1: 'percent' was clamped"),
+        ("conflict", "write on mast", "version 1: the shadow is at version 1, not 7")}
+    mast.stop()
+    mast.start()
+    assert {event[:3] for event in trail(FAN)} == {event[:3] for event in before}
+    assert [event[0] for event in trail(secret)] == ["denied"]
+    assert mast.rows("writers", FAN, status=None)[0]["name"] == "write"
+
+    mast.run("pub", FAN, "--format", "jsonl", "--name", "flood", input='{"percent": 1}\n' * 1200)
+    mast.run("write", FAN, "percent=2", "--wait")
+    stored = mast.data / "store/data.mdb"
+    until(lambda: b"applied\0engine\0version 1202" in stored.read_bytes())
+    mast.run("pub", "read.raw.x.x.synced", "--retain", input="x\n")
+    mast.kill()
+    mast.start()
+    after = trail(FAN)
+    assert len(after) == 1000 and ("applied", "engine", "version 1202") in {e[:3] for e in after}
+    assert [event[0] for event in trail(secret)] == ["denied"]
