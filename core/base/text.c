@@ -89,6 +89,30 @@ wg_short_text_t wg_size_text(uint64_t bytes)
     return quantity_text((double)bytes, units, WG_COUNT(units));
 }
 
+wg_short_text_t wg_limit_text(uint64_t bytes)
+{
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB"};
+    size_t unit = 0;
+    for (; bytes && bytes % 1024 == 0 && unit + 1 < WG_COUNT(units); unit++)
+        bytes /= 1024;
+    wg_short_text_t out;
+    snprintf(out.text, sizeof out.text, "%llu %s", (unsigned long long)bytes, units[unit]);
+    return out;
+}
+
+wg_bytes_t wg_text_abridge(wg_buffer_t *text, size_t most_bytes)
+{
+    enum { HASH_DIGITS = 16 };
+    if (text->size > most_bytes) {
+        uint64_t hash = wg_hash(wg_buffer_bytes(text));
+        text->size = most_bytes - HASH_DIGITS;
+        while (text->size && (text->data[text->size] & 0xc0) == 0x80) /* Within a character. */
+            text->size--;
+        wg_buffer_printf(text, "%016llx", (unsigned long long)hash);
+    }
+    return wg_buffer_bytes(text);
+}
+
 wg_short_text_t wg_utc_text(int64_t utc_ns)
 {
     int64_t ms = utc_ns / WG_MS(1) - (utc_ns % WG_MS(1) < 0);

@@ -7,6 +7,10 @@
 void wg_text_copy(char *to, size_t capacity, const char *text);
 #define WG_SET_TEXT(array, text) wg_text_copy((array), sizeof(array), (text))
 
+/* Shortens a text to `most_bytes`, at least 16. It then ends in a hash of the whole, so that texts
+ * which differed still do. */
+wg_bytes_t wg_text_abridge(wg_buffer_t *text, size_t most_bytes);
+
 /* "250ms", "1.5s", "30d": units ns, us, ms, s, m, h, d, w. */
 WG_NODISCARD wg_status_t wg_duration_parse(const char *text, int64_t *ns, wg_error_t *error);
 /* "512", "200MB", "1GiB", in any letter case. */
@@ -19,6 +23,8 @@ typedef struct {
 
 wg_short_text_t wg_duration_text(int64_t ns);
 wg_short_text_t wg_size_text(uint64_t bytes);
+/* Exactly, as the manual states limits: "4 MiB". */
+wg_short_text_t wg_limit_text(uint64_t bytes);
 /* RFC 3339 in UTC, to the millisecond. */
 wg_short_text_t wg_utc_text(int64_t utc_ns);
 

@@ -1,5 +1,6 @@
 #include "mesh/streams/admission.h"
 
+#include "core/base/text.h"
 #include "core/model/columns.h"
 
 typedef struct {
@@ -30,7 +31,7 @@ static void admit_record(void *context, uint64_t index, wg_record_t *record)
     if (self->key_field >= 0 && !record->key.size) {
         self->key.size = 0;
         wg_value_format(fields[self->key_field].type, values[self->key_field], &self->key);
-        record->key = wg_bytes(self->key.data, WG_MIN(self->key.size, WG_KEY_MAX_BYTES));
+        record->key = wg_text_abridge(&self->key, WG_KEY_MAX_BYTES);
     }
 }
 
