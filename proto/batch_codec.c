@@ -163,8 +163,10 @@ wg_status_t wg_batch_decode(wg_batch_context_t *context, wg_bytes_t message, wg_
     for (wg_pb_field_t field; sound && wg_pb_take(&message, &field);)
         sound = take_field(&field, &head);
     if (!sound || message.size || (head.at.offset | head.sequence | head.count) >= POSITION_MAX ||
-        (!head.gap.cause && (!head.count || head.count > WG_BATCH_MAX_RECORDS)))
+        (!head.gap.cause && !head.count))
         return wg_fail(error, WG_INVALID, "a batch is malformed");
+    if (!head.gap.cause && head.count > WG_BATCH_MAX_RECORDS)
+        return wg_fail(error, WG_INVALID, "a batch may hold %d records", WG_BATCH_MAX_RECORDS);
 
     wg_batch_t *batch = wg_batch_copy(&head);
     if (!blob && head.columns.size) {

@@ -133,7 +133,9 @@ static const wg_expression_t *add_node(wg_typer_t *typer, wg_expression_t node)
         constant = constant && node.operands[i]->operation == WG_X_CONSTANT;
     }
     if (node.depth > 4 * WG_EXPRESSION_MAX_DEPTH)
-        return wg_typer_fail(typer, "the expression has too many terms; split it with a map");
+        return wg_typer_fail(typer,
+                             "an expression chains at most %d operations; split it with a map",
+                             4 * WG_EXPRESSION_MAX_DEPTH);
     node.evaluate = wg_evaluator_for(&node);
     if (constant)
         return wg_typer_constant(typer, node.type, wg_expression_evaluate(&node, NULL, NULL));

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from localmesh import Mesh, Process, say, until
+from localmesh import WIREGRAPH, Mesh, Process, say, until
 
 RAW = "read.raw.engine.coolant.temp"
 SMOOTH = "read.logical.engine.coolant.temp"
@@ -67,7 +67,7 @@ def main() -> None:
 
         say(f"The console is at http://127.0.0.1:{mesh.port(7645)}/")
         if sys.stdin.isatty() and sys.stdout.isatty():
-            print(f"Ask from another terminal: wiregraph top --data {office.data}")
+            print(f"Ask from another terminal: {WIREGRAPH} top --data {office.data}")
             keep_measuring(boat.spawn("pub", RAW, "--format", "jsonl"), 300)
 
 

@@ -19,7 +19,7 @@ static bool is_topic(const char *topic, bool wildcards)
         if (!wildcards || (at > topic && at[-1] != '/') || (at[1] && (*at == '#' || at[1] != '/')))
             return false;
     }
-    return topic[0] && strlen(topic) <= TOPIC_MAX_BYTES;
+    return true;
 }
 
 static wg_status_t read_mapping(wg_deployment_t *deployment, wg_yaml_t *yaml, bool inbound,
@@ -32,6 +32,9 @@ static wg_status_t read_mapping(wg_deployment_t *deployment, wg_yaml_t *yaml, bo
     WG_TRY(wg_yaml_route(yaml, "route", &route, error));
     WG_TRY(wg_yaml_text(yaml, "topic", &mapping->topic, error));
     mapping->named = wg_yaml_get(yaml, "route");
+    if (!*mapping->topic || strlen(mapping->topic) > TOPIC_MAX_BYTES)
+        return wg_yaml_fail(wg_yaml_get(yaml, "topic"), error, "a topic has 1 to %d bytes",
+                            TOPIC_MAX_BYTES);
     if (!is_topic(mapping->topic, inbound))
         return wg_yaml_fail(wg_yaml_get(yaml, "topic"), error,
                             inbound ? "in a topic, + is a whole level, and # the last"

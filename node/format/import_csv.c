@@ -99,7 +99,9 @@ static wg_status_t bind_columns(wg_importer_t *importer, wg_error_t *error)
 static wg_status_t no_header(const wg_importer_t *importer, wg_error_t *error)
 {
     if (!importer->schema)
-        return wg_fail(error, WG_INVALID, "found no header of up to %d columns", WG_COLUMNS_MAX);
+        return wg_fail(error, WG_INVALID,
+                       "found no header of up to %d columns, after at most %d title rows",
+                       WG_COLUMNS_MAX, TITLES_MAX);
     for (size_t i = 0; i < importer->schema->count; i++) {
         if (importer->mapped[i].data)
             return wg_fail(error, WG_INVALID, "the header has no column '%.*s' to map to field %s",
@@ -107,9 +109,10 @@ static wg_status_t no_header(const wg_importer_t *importer, wg_error_t *error)
     }
     const char *name = importer->schema->fields[0].name;
     return wg_fail(error, WG_INVALID,
-                   "found no header that names a field of schema %s, such as %s; add one, or name "
+                   "found no header that names a field such as %s, after at most %d title rows; "
+                   "add one, or name "
                    "its columns with --map 'COLUMN=%s'",
-                   importer->schema->name, name, name);
+                   name, TITLES_MAX, name);
 }
 
 static bool starts_as_number(wg_bytes_t cell)

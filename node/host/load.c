@@ -5,7 +5,7 @@
 
 #include "core/base/text.h"
 
-enum { DEPLOYMENT_MAX_BYTES = 16 << 20, READ_BYTES = 64 << 10 };
+enum { READ_BYTES = 64 << 10 };
 
 wg_status_t wg_file_load(const char *path, size_t limit_bytes, wg_buffer_t *out, wg_error_t *error)
 {
@@ -22,8 +22,8 @@ wg_status_t wg_file_load(const char *path, size_t limit_bytes, wg_buffer_t *out,
     if (ferror(file))
         status = wg_fail(error, WG_INVALID, "cannot read %s: %s", path, strerror(errno));
     else if (total > limit_bytes)
-        status = wg_fail(error, WG_INVALID, "%s is larger than the limit of %s", path,
-                         wg_size_text(limit_bytes).text);
+        status = wg_fail(error, WG_INVALID, "%s is larger than the limit of %s",
+                         file == stdin ? "the input" : path, wg_limit_text(limit_bytes).text);
     if (file != stdin)
         fclose(file);
     return status;
@@ -32,7 +32,7 @@ wg_status_t wg_file_load(const char *path, size_t limit_bytes, wg_buffer_t *out,
 wg_status_t wg_deployment_load(const char *path, wg_deployment_t **out, wg_error_t *error)
 {
     wg_buffer_t text = {0};
-    wg_status_t status = path ? wg_file_load(path, DEPLOYMENT_MAX_BYTES, &text, error) : WG_OK;
+    wg_status_t status = path ? wg_file_load(path, WG_YAML_MAX_BYTES, &text, error) : WG_OK;
     if (status == WG_OK)
         status = wg_deployment_parse(path ? path : "", wg_buffer_bytes(&text), out, error);
     wg_buffer_free(&text);

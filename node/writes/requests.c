@@ -105,10 +105,10 @@ static wg_status_t read_values(const wg_binding_t *binding, const wg_arrival_t *
     if (wg_schedule_gates(&arrival->schedule))
         return wg_fail(error, WG_INVALID,
                        "it has a schedule guard; send it through a 'schedule' route");
-    if (arrival->record.payload.size > WG_ORDER_MAX_BYTES ||
-        !wg_schema_decode(spec->schema, arrival->record.payload, values))
-        return wg_fail(error, WG_INVALID, "it is not a %s of at most %d bytes", spec->schema->name,
-                       WG_ORDER_MAX_BYTES);
+    if (arrival->record.payload.size > WG_ORDER_MAX_BYTES)
+        return wg_fail(error, WG_LIMIT, "a request holds at most %d bytes", WG_ORDER_MAX_BYTES);
+    if (!wg_schema_decode(spec->schema, arrival->record.payload, values))
+        return wg_fail(error, WG_INVALID, "it does not fit the route's schema");
     for (size_t i = 0; i < spec->schema->count; i++) {
         if (wg_type_is_float(spec->schema->fields[i].type) && !isfinite(values[i].f))
             return wg_fail(error, WG_INVALID, "'%s' is not a finite number",

@@ -10,7 +10,7 @@ import pytest
 from localmesh import BUILD, PATIENCE, ROOT, WIREGRAPH, Mesh, Node, Process, until
 
 __all__ = ["BUILD", "PATIENCE", "ROOT", "SANITIZED", "WIREGRAPH", "Mesh", "Node", "Process",
-           "example", "numbered", "shared_data", "until"]
+           "capped", "example", "numbered", "shared_data", "until"]
 
 SANITIZED = bool(os.environ.get("WIREGRAPH_SANITIZED"))
 
@@ -24,6 +24,13 @@ def shared_data(name):
     if not path.exists():
         pytest.skip(f"{name} is absent; set WIREGRAPH_TEST_DATA")
     return path
+
+
+def capped(mebibytes):
+    """The words that run a program in so much address space and 20 s of processor time.
+
+    None under a sanitizer, which reserves terabytes and takes several times as long."""
+    return [] if SANITIZED else ["prlimit", f"--as={mebibytes << 20}", "--cpu=20"]
 
 
 def numbered(first, end, width=0):

@@ -1,81 +1,264 @@
-"""Past each limit of docs/limits.md, the refusal is clear and needs little memory or processor."""
+"""Past each limit of docs/limits.md, a running node refuses clearly, within a cap on its memory
+and time, and goes on. The limits of the deployment file are in test_file_limits.py."""
+
+import contextlib
+import json
+import resource
+import time
 
 import pytest
 
-from harness import SANITIZED, WIREGRAPH
-from wire import Wire, full, pb
+from devices import await_rows, await_state, follow
+from emulated import Port
+from harness import SANITIZED, WIREGRAPH, capped, numbered, until
+from wire import HELLO, Wire, connect, framed, full, pb
+from wiregraph.v1 import descriptor_pb2, ephemeral_pb2, mailbox_pb2, query_pb2
 
-# A sanitizer reserves terabytes of addresses, and takes several times as long.
-CAPPED = [] if SANITIZED else ["prlimit", f"--as={400 << 20}", "--cpu=10"]
-ROUTE = "read.raw.a.a.a"
-ONE = "nodes: {a: {}}\n"
-
-
-def listed(template, count):
-    return ", ".join(template.replace("#", str(number)) for number in range(count))
-
-
-def derived(ops):
-    return (f"{ONE}routes:\n  {ROUTE}: {{schema: {{x: f64}}}}\n"
-            f"  read.raw.a.a.b: {{from: {ROUTE}, ops: [{ops}]}}")
-
-
-FILES = {
-    "size": (lambda: "#" * (5 << 20), "4 MiB"),
-    "depth": (lambda: "a: " + "[" * 100_000, "32"),
-    "values": (lambda: "a: [" + "1," * 300_000 + "]", "250000"),
-    "aliases": (lambda: "a: &a [1]\nb: [*a, *a]", "alias"),
-    "nodes": (lambda: "nodes: {%s}" % listed("n#: {}", 4097), "4096"),
-    "schemas": (lambda: "schemas: {%s}" % listed("S#: {x: u32}", 4097), "4096"),
-    "routes": (lambda: ONE + "routes: {%s}" % listed("read.raw.a.a.r#: {}", 20001), "20000"),
-    "name": (lambda: "nodes: {%s: {}}" % ("n" * 48), "47"),
-    "fields": (lambda: "schemas: {S: {%s}}" % listed("f#: u32", 129), "128"),
-    "copies": (lambda: "nodes: {a: {}, %s}\nroutes: {%s: {node: a, retain: {copies: [%s]}}}"
-               % (listed("n#: {}", 9), ROUTE, listed("n#", 9)), "at most 8"),
-    "chain": (lambda: ONE + "routes:\n" + "".join(
-        f"  read.raw.a.a.r{n}: {{from: read.raw.a.a.r{n + 1}}}\n" for n in range(5000))
-        + "  read.raw.a.a.r5000: {}", "256"),
-    "operators": (lambda: derived(listed("filter: x > #", 65)), "64"),
-    "expression": (lambda: derived("filter: x > 0" + " + 0" * 2000), "4096"),
-    "brackets": (lambda: derived("filter: " + "(" * 1000 + "x > 0" + ")" * 1000), "64"),
-    "roles": (lambda: ONE + "security: {roles: {%s}}\nroutes: {%s: {security: {read: [%s]}}}"
-              % (listed("r#: {}", 9), ROUTE, listed("r#", 9)), "at most 8"),
-    "raft": (lambda: "nodes: {%s}\nraft: {g: {members: [%s]}}"
-             % (listed("n#: {}", 10), listed("n#", 10)), "9"),
-}
+ROUTE, TYPED, LAZY = "read.raw.a.a.a", "read.raw.a.a.typed", "read.bulk.a.a.lazy"
+ACTION, SHORT = "write.raw.a.a.act", "read.ephemeral.a.a.a"
+FILE = f"""
+nodes: {{a: {{listen: "127.0.0.1:1"}}}}
+security: {{limits: {{connections: 1000000}}}}
+devices: {{d: {{serial: {{path: tty}}}}}}
+routes:
+  {TYPED}: {{schema: {{name: string}}, key: name, retain: true}}
+  {LAZY}: {{schema: {{n: u32}}, lazy: {{lease: 1h}}}}
+  read.raw.a.a.line: {{from: {{device: d}}, retain: true}}
+writes:
+  {ACTION}:
+    {{mode: action, schema: {{text: string}}, to: {{device: d, send: "A,{{text}}", ack: OK}},
+     expires: 1h}}
+mailboxes:
+  jobs: {{delivery: mpmc_unique, lease: 1h}}
+raft: {{g: {{members: [a], election: 300ms}}}}
+"""
 
 
-@pytest.mark.parametrize("limit", FILES)
-def test_a_deployment_file_past_a_limit(mesh, limit):
-    text, number = FILES[limit]
-    check = mesh.start([*CAPPED, WIREGRAPH, "check", mesh.deploy(text())], b"").wait(2)
-    assert number in check.err.replace(",", "").rpartition(".yaml")[2].partition(" ")[2]
+@pytest.fixture
+def a(mesh):
+    """A capped node, which must still take a record after the test."""
+    mesh.deploy(FILE)
+    node = mesh.node("a", start=False).start(wrapper=capped(1024))
+    yield node
+    node.run("pub", TYPED, "--format", "csv", input="name\nlast\n")
+    assert SANITIZED or node.memory() < 200 << 20
 
 
-INPUTS = [
-    ("lines", lambda: b"x" * (20 << 20), "8 MiB"),
-    ("jsonl", lambda: b'{"a":"' + b"x" * (20 << 20), "1 MiB"),
-    ("jsonl", lambda: b"[" * 500_000 + b"\n", "depth"),
-    ("csv", lambda: b'a,b\n"' + b"x\n" * (10 << 20), "1 MiB"),
-    ("csv", lambda: f"{listed('c#', 2000)}\n{listed('#', 2000)}\n", "1024"),
+def columns(count):
+    return ",".join(f"c{number}" for number in range(count)) + "\n"
+
+
+# What the refusal says, the exit status, the command and its input.
+COMMANDS = [
+    ("8 MiB", 2, ["pub", ROUTE], lambda: b"x" * (20 << 20)),
+    ("1 MiB", 2, ["pub", ROUTE, "--format", "jsonl"], lambda: b'{"a":"' + b"x" * (20 << 20)),
+    ("depth", 2, ["pub", ROUTE, "--format", "jsonl"], lambda: b"[" * 500_000 + b"\n"),
+    ("1 MiB", 2, ["pub", ROUTE, "--format", "csv"], lambda: b'a,b\n"' + b"x\n" * (10 << 20)),
+    ("1024", 2, ["pub", ROUTE, "--format", "csv"], lambda: columns(1025) * 2),
+    ("20 title", 2, ["pub", TYPED, "--format", "csv"], lambda: "title\n" * 21 + "name\nx\n"),
+    ("128", 2, ["pub", "read.raw.a.a.wide", "--format", "csv", "--schema",
+                columns(129).strip().replace(",", ":u32,") + ":u32"], bytes),
+    ("47", 2, ["pub", "read.raw.a.a." + "n" * 48], bytes),
+    ("8128 KiB", 2, ["attach", LAZY, "-", "n=1"], lambda: bytes(8_323_073)),
+    ("1d", 2, ["ephemeral", SHORT, "--ttl", "25h"], bytes),
+    ("4096", 1, ["ephemeral", SHORT, "--entropy", 4097], bytes),
+    ("256", 1, ["ephemeral", SHORT, "--entropy", 1, "--correlation", "x" * 257], bytes),
+    ("256", 2, ["kv", "g", "put", "k" * 257, "v"], bytes),
+    ("65536", 1, ["kv", "g", "put", "k", "v" * 65537], bytes),
+    ("2048", 1, ["write", ACTION, "text=" + "x" * 2049], bytes),
+    ("128", 2, ["write", ACTION, "text=x", "--key", "k" * 129], bytes),
+    ("4 KiB", 1, ["enrol", "--token-file", "-"], lambda: bytes(1 << 20)),
 ]
 
 
-def test_input_past_a_limit(mesh):
-    a = mesh.node("a")
-    for form, data, number in INPUTS:
-        refusal = mesh.start([*CAPPED, WIREGRAPH, "pub", ROUTE, "--format", form,
-                              "--data", a.data], data()).wait(2)
-        assert number in refusal.err.replace(",", "")
+def test_a_command_past_a_limit(mesh, a):
+    for words, status, command, data in COMMANDS:
+        refusal = mesh.start([*capped(400), WIREGRAPH, *command, "--data", a.data], data())
+        assert words in refusal.wait(status).err.replace(",", ""), command[:2]
 
 
-def test_a_connection_past_a_limit(mesh):
-    a = mesh.node("a")
-    wire = Wire(a)
+def call(wire, service, bodies):
+    """The replies, in order. Few are open at once."""
+    replies = []
+    for at in range(0, len(bodies), 64):
+        some = bodies[at:at + 64]
+        for number, body in enumerate(some, at + 1):
+            wire.send(call=pb.Call(id=number, service=service, body=body))
+        replies += sorted((wire.expect("reply") for _ in some), key=lambda reply: reply.id)
+    return replies
+
+
+def refusals(wire, service, messages):
+    replies = call(wire, service, [message.SerializeToString() for message in messages])
+    return {at: reply.error.message for at, reply in enumerate(replies) if reply.error.status}
+
+
+@pytest.fixture
+def wire(a):
+    with contextlib.closing(Wire(a)) as wire:
+        yield wire
+
+
+def test_streams_of_a_connection(wire):
     for stream in range(1, 16386):
         wire.send(subscribe=pb.Subscribe(stream=stream, route=full(ROUTE)))
     refusal = wire.expect("close")
     assert refusal.stream == 16385 and "16384 streams" in refusal.error.message
-    assert SANITIZED or a.memory() < 100 << 20
-    wire.close()
-    a.run("pub", ROUTE, input="still here\n")
+
+
+def test_routes_that_clients_declare(wire):
+    def refused(number):
+        route = full(f"read.raw.a.a.r{number}")
+        declaration = descriptor_pb2.Descriptor(identity={"route": route}).SerializeToString()
+        wire.send(publish=pb.Publish(stream=number, route=route, declaration=declaration))
+        answer = next(frame for frame in wire.frames()
+                      if frame.WhichOneof("body") in ("opened", "close"))
+        return answer.close.error.message
+
+    assert not any(map(refused, range(1, 10_001)))
+    assert "10000 routes" in refused(10_001)
+
+
+def test_calls_of_a_connection_and_consumers_of_a_group(a, wire):
+    def take(consumer, wait_ns=0):
+        return mailbox_pb2.Take(mailbox="jobs", consumer=consumer, most=1, wait_ns=wait_ns)
+
+    assert refusals(wire, "mailbox.take", [take(n) for n in range(1, 1026)]) == {
+        1024: "a group may have 1024 consumers"}
+
+    def refused():
+        bodies = [take(n % 1024 + 1, 10 ** 10).SerializeToString() for n in range(1025)]
+        with contextlib.closing(Wire(a)) as other:
+            for number, body in enumerate(bodies, 1):
+                other.send(call=pb.Call(id=number, service="mailbox.take", body=body))
+            return "1024 calls" in other.expect("reply").error.message
+
+    until(refused, "a call too many")  # A waiting call ends after 10 s.
+
+
+def test_ephemeral_streams(wire):
+    assert refusals(wire, "ephemeral", [
+        ephemeral_pb2.Ephemeral(route=full(f"{SHORT}{n}"), ttl_ns=3600 * 10 ** 9)
+        for n in range(1025)]) == {1024: "a node may have 1024 ephemeral streams"}
+
+
+def test_requests_in_json(wire):
+    def said(service, request):
+        return call(wire, service, [json.dumps(request).encode()])[0].error.message
+
+    assert "64 KiB" in said("query.json", {"query": "catalog", "pattern": "x" * 65536})
+    assert "256 KiB" in said("install", {"name": "x", "add": {"a": "x" * (256 << 10)}})
+    assert "255" in said("install", {"name": "x" * 256, "add": {}})
+    assert "50000 values" in said("install", {"name": "x", "add": {"routes": {"x": [0] * 50_001}}})
+    deep = json.loads("[" * 40 + "]" * 40)
+    assert "32 deep" in said("install", {"name": "x", "add": {"routes": {"x": deep}}})
+
+
+def test_frames_and_batches(a):
+    def batch(count=1, **columns):
+        return HELLO + framed(publish=pb.Publish(stream=1, route=full(ROUTE))), pb.Batch(
+            stream=1, count=count, origin=pb.Origin(producer="test", incarnation=7),
+            columns=pb.Columns(**columns).SerializeToString())
+
+    a.run("pub", ROUTE)
+    for words, (greeting, message) in [
+            ("1024", ((1025).to_bytes(4, "little"), None)),
+            ("past the limit", (HELLO + (10 << 20).to_bytes(4, "little"), None)),
+            ("65536 records", batch(65537, payloads=bytes(65537))),
+            ("do not describe", batch(payloads=bytes((8 << 20) + 1))),
+            ("do not describe", batch(key_sizes=[1025], keys=bytes(1025))),
+            ("do not describe", batch(extra_sizes=[16385], extras=bytes(16385)))]:
+        with contextlib.closing(Wire(a, greeting=greeting)) as wire:
+            if message:
+                wire.expect("credit")
+                wire.send(batch=message)
+            assert words in wire.expect("error").message
+            assert not list(wire.frames())
+
+
+@pytest.mark.parametrize("tcp, most", [(True, 2048), (False, 4096)])
+def test_connections(a, tcp, most):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < 2 * most:
+        pytest.skip("too few file descriptors")
+    with contextlib.ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+        links, pinged = [], time.monotonic()
+        with contextlib.suppress(ConnectionError):
+            while len(links) <= most:
+                link = stack.enter_context(connect(a, tcp))
+                link.sendall(HELLO)
+                if not link.recv(1):
+                    break
+                links.append(link)
+                if time.monotonic() > pinged + 2:  # Or the node would hang up on them.
+                    pinged = time.monotonic()
+                    for link in links:
+                        link.sendall(framed(ping=pb.Ping()))
+        assert len(links) == most
+    until(lambda: a.counter("connections_refused_total"), "the count")
+
+
+def test_actions_that_wait(a):
+    acks = follow(a, f"{ACTION}.ack")
+    until(lambda: a.rows("subscribers", f"{ACTION}.ack"), "the subscriber")
+    a.run("pub", ACTION, "--format", "csv", input="text\n" + numbered(0, 257))
+    ack, = await_rows(acks, 1)
+    assert (ack["status"], ack["detail"]) == ("rejected", "256 commands are waiting already")
+
+
+def test_the_data_of_a_raft_group(a):
+    def put(number):
+        return a.run("kv", "g", "put", number, "v" * 65536, status=None)
+
+    until(lambda: put(0).status == 0, "a leader")
+    until(lambda: all(put(number).status == 0 for number in range(1, 63)), "63 values")
+    assert "4 MiB" in put(63).wait(1).err
+
+
+def test_a_device_s_line(mesh, a):
+    with Port(mesh.folder / "tty") as port:
+        await_state(a, "d", "connected")
+        port.send("x" * 4096 + "\n" + "y" * 4097 + "\nafter\n")
+        lines = a.run("sub", "read.raw.a.a.line", "--from", "start", "--count", 2).lines
+    assert lines == ["x" * 4096, "after"]
+    assert a.counter("device_noise_bytes_total") >= 4097
+
+
+def test_long_keys_stay_apart(a):
+    names = ["k" + "é" * 600 + end for end in "aab"]
+    a.run("pub", TYPED, "--format", "csv", input="\n".join(["name", *names]))
+    rows = a.run("replay", TYPED, "--envelope").rows
+    first, same, other = (row["envelope"]["key"] for row in rows)
+    assert first == same != other and first.startswith("ké") and len(first.encode()) <= 1024
+    assert [row["name"] for row in rows] == names
+
+
+def test_a_page_of_rows(a, wire):
+    a.run("pub", ROUTE, "--retain", input=numbered(0, 10_001))
+    request = query_pb2.QueryRequest(replay={}, pattern=ROUTE, limit=1_000_000, timeout_ms=80_000)
+    reply, = call(wire, "query", [request.SerializeToString()])
+    page = query_pb2.QueryResponse.FromString(reply.body)
+    assert 0 < len(page.replay.rows) <= 10_000 and page.next_page
+
+
+def test_what_watch_and_trace_take(mesh):
+    mesh.deploy("nodes: {a: {}}\nroutes:\n  read.raw.a.a.r0: {retain: true}\n" + "".join(
+        f"  read.raw.a.a.r{n + 1}: {{from: read.raw.a.a.r{n}, retain: true}}\n" for n in range(40))
+        + "".join(f"  read.raw.a.b.r{n}: {{}}\n" for n in range(257)))
+    a = mesh.node("a", start=False).start(wrapper=capped(1024))
+    assert "takes 256" in a.run("watch", "read.raw.a.b.*", status=1).err
+    a.run("pub", "read.raw.a.a.r0", input="x\n")
+    a.run("sub", "read.raw.a.a.r40", "--from", "start", "--count", 1)
+    hops = a.run("trace", "read.raw.a.a.r40", "--last", "--timeout", "80s", status=3).rows
+    assert len(hops) == 34 and hops[-1]["state"] == "truncated"
+
+
+def test_an_http_token(mesh):
+    for size in 15, 257:
+        refusal = mesh.start([WIREGRAPH, "run", "--node", "a", "--listen", "none", "--data",
+                              mesh.folder / "a", "--http", f"127.0.0.1:{mesh.free_port()}"],
+                             env={"WIREGRAPH_HTTP_TOKEN": "t" * size}).wait(2)
+        assert "16 to 256" in refusal.err

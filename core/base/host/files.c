@@ -49,7 +49,7 @@ wg_status_t wg_file_read(const char *path, size_t max_bytes, wg_buffer_t *out, w
         out->size += (size_t)WG_MAX(got, 0);
         if (out->size - start > max_bytes)
             status = wg_fail(error, WG_LIMIT, "%s is larger than %s", path,
-                             wg_size_text(max_bytes).text);
+                             wg_limit_text(max_bytes).text);
     }
     close(fd);
     return status;

@@ -86,8 +86,10 @@ static wg_status_t serve(installer_t *installer, const wg_caller_t *caller, cons
     const char *name = wg_json_text_of(request, "name");
     json_t *addition = json_object_get(request, "add");
     WG_TRY(wg_mesh_check(installer->node->mesh, caller, WG_MAY_ADMINISTER, NULL, error));
-    if (!json_is_object(request) || strlen(name) > NAME_MAX_BYTES ||
-        (addition && (!*name || !json_is_object(addition))))
+    if (strlen(name) > NAME_MAX_BYTES)
+        return wg_fail(error, WG_INVALID, "an addition's name has at most %d bytes",
+                       NAME_MAX_BYTES);
+    if (!json_is_object(request) || (addition && (!*name || !json_is_object(addition))))
         return wg_fail(error, WG_INVALID, "an addition is a named JSON object of at most 256 KiB");
     if (!*name)
         return WG_OK;

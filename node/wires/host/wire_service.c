@@ -70,8 +70,13 @@ static wg_status_t read_wire(wg_deployment_t *deployment, wire_plan_t *plan, wg_
     }
     if (plan->ends[0].link.timeout_ns != plan->ends[1].link.timeout_ns)
         return wg_yaml_fail_key(ends, error, "both ends need the same 'timeout'");
-    if (!*plan->ends[0].node->listen == !*plan->ends[1].node->listen)
-        return WG_OK;
+    if (!*plan->ends[0].node->listen == !*plan->ends[1].node->listen) {
+        const wg_yaml_t *gossip = wg_yaml_peek(plan->yaml, "gossip");
+        return gossip ? wg_yaml_fail_key(
+                            gossip, error,
+                            "'gossip' is for a wire of which exactly one node has 'listen'")
+                      : WG_OK;
+    }
     plan->gossip = plan->ends[0].link.class != WG_LINK_RADIO;
     return wg_yaml_bool(plan->yaml, "gossip", &plan->gossip, error);
 }
