@@ -86,7 +86,7 @@ START_TEST(refuses_what_would_exhaust_the_stack)
     expect(text, "an expression nests at most 64 deep");
     for (size_t i = 0; i < 2001; i++)
         text[i] = i % 2 ? '+' : 'n';
-    expect(text, "the expression has at most 256 operations; split it with a map");
+    expect(text, "an expression chains at most 256 operations; split it with a map");
 }
 END_TEST
 
