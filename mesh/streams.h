@@ -43,23 +43,38 @@ const wg_write_state_t *wg_writer_state(const wg_writer_t *writer);
 /* Drops what has not reached the owner. Accepts NULL. */
 void wg_writer_close(wg_writer_t *writer);
 
-/* On the owner, passes every batch of records through `admit` before it is ordered. `admit` takes
- * the batch and returns it, another of no more records, or NULL; the batch is acknowledged in each
- * case. To fail the writer it fills `error`, and returns the records before the bad one, or NULL. A
- * NULL `admit` removes the hook. */
-typedef wg_batch_t *wg_admit_t(void *context, wg_batch_t *batch, wg_error_t *error);
-void wg_mesh_intercept(wg_mesh_t *mesh, const wg_route_t *name, wg_admit_t *admit, void *context);
-
-/* What the owner does to a route beside that. NULL in its place removes it. */
+/* Why a writer fails. It is told that all before the refused record was taken: what the hook
+ * returns, and what it has left out. */
 typedef struct {
-    wg_admit_t *middleware; /* Runs before `admit`. */
-    void *context;
-    int zstd_level; /* 0 for no compression. */
-    /* A record counts as replicated only once this route's earlier records do. May be zero. */
-    wg_route_t companion;
-} wg_treatment_t;
+    wg_error_t error;
+    uint64_t left_out;
+} wg_refusal_t;
 
-void wg_mesh_treat(wg_mesh_t *mesh, const wg_route_t *name, const wg_treatment_t *treatment);
+/* Takes a batch of records and returns it, another of no more records, or NULL; the batch is
+ * acknowledged in each case. To refuse a record it fills `error`, and stops there. */
+typedef wg_batch_t *wg_admit_t(void *context, wg_batch_t *batch, wg_refusal_t *refusal);
+
+/* The order of a route's hooks. Only one of the third place may leave records out, and none after
+ * it may refuse one, so that middleware never remembers a record that its publisher sends again. */
+typedef enum {
+    WG_HOOK_FRAMING, /* Before records are checked against the route's descriptor. */
+    WG_HOOK_GATE,
+    WG_HOOK_MIDDLEWARE,
+    WG_HOOK_TALLY,
+    WG_HOOK_ENCODING,
+} wg_hook_place_t;
+
+typedef struct {
+    wg_hook_place_t place;
+    wg_admit_t *admit;
+    void *context;
+    wg_link_t link;
+} wg_hook_t;
+
+/* On the owner, passes every batch through the hook before it is ordered. Borrows it. */
+void wg_mesh_hook(wg_mesh_t *mesh, const wg_route_t *name, wg_hook_t *hook);
+/* Does nothing to one that is not hooked. */
+void wg_mesh_unhook(wg_hook_t *hook);
 /* While held, an owned route has no room for any writer. */
 void wg_mesh_hold(wg_mesh_t *mesh, const wg_route_t *name, bool held);
 /* Declares a route here for this run and later ones, as publishing to an unknown one does. */
@@ -81,6 +96,7 @@ typedef struct {
     wg_taints_t taints;            /* Of its batches since this node started. */
     int64_t last_ns, watermark_ns; /* When a record last came; each may be WG_NO_TIME. */
     size_t readers, writers;
+    size_t followers; /* The readers that go on past the present end. */
 } wg_route_facts_t;
 
 /* One reader or writer on this node, which may stand for a client or another node. */
@@ -104,6 +120,6 @@ void wg_mesh_each_route(wg_mesh_t *mesh,
                         void (*visit)(void *context, const wg_route_facts_t *facts), void *context);
 void wg_mesh_each_party(wg_mesh_t *mesh,
                         void (*visit)(void *context, const wg_party_facts_t *facts), void *context);
-/* Runs `task` whenever a route's count of readers leaves or returns to zero, for a source that
+/* Runs `task` whenever a route's count of readers changes, for a source that
  * works only while it is read. NULL stops that. */
 void wg_mesh_watch_demand(wg_mesh_t *mesh, const wg_route_t *name, wg_task_t *task);

@@ -16,11 +16,6 @@ wg_route_t wg_mailbox_route(const char *name, const char *stream)
     return route;
 }
 
-static const char *keep(wg_graph_t *graph, const char *text)
-{
-    return text ? wg_arena_copy(&graph->arena, text, strlen(text)) : NULL;
-}
-
 static wg_status_t keep_queue(wg_graph_t *graph, wg_queue_spec_t *queue, bool of_mailbox,
                               wg_error_t *error)
 {
@@ -29,27 +24,15 @@ static wg_status_t keep_queue(wg_graph_t *graph, wg_queue_spec_t *queue, bool of
                     : queue->pressure == WG_PRESSURE_REJECT_WRITE))
         return wg_fail(error, WG_INVALID, "a %s cannot have that pressure policy or deadline",
                        of_mailbox ? "mailbox" : "connection");
-    queue->key_field = keep(graph, queue->key_field);
-    queue->priority = keep(graph, queue->priority);
-    return WG_OK;
-}
-
-static wg_status_t keep_groups(wg_graph_t *graph, wg_mailbox_spec_t *spec, wg_error_t *error)
-{
-    size_t count = 0;
-    for (; spec->groups && spec->groups[count]; count++)
-        WG_TRY(wg_name_check("the group", spec->groups[count], error));
-    const char **groups = wg_arena_alloc(&graph->arena, (count + 1) * sizeof *groups);
-    for (size_t i = 0; i < count; i++)
-        groups[i] = keep(graph, spec->groups[i]);
-    spec->groups = groups;
+    queue->key_field = wg_graph_keep_text(graph, queue->key_field);
+    queue->priority = wg_graph_keep_text(graph, queue->priority);
     return WG_OK;
 }
 
 static wg_status_t declare(wg_graph_t *graph, const wg_mailbox_spec_t *spec, const char *stream,
                            wg_port_t *out, wg_error_t *error)
 {
-    WG_TRY(wg_graph_declare(
+    WG_TRY(wg_graph_declare_as_is(
         graph, &(wg_port_spec_t){wg_mailbox_route(spec->name, stream), spec->node, spec->schema},
         out, error));
     wg_graph_port_t *port = wg_graph_port(graph, out->id);
@@ -62,16 +45,18 @@ wg_status_t wg_mailbox_add(wg_graph_t *graph, const wg_mailbox_spec_t *spec, wg_
 {
     if (!spec->name || !spec->node || !spec->delivery || spec->delivery > WG_KEY_AFFINE ||
         spec->ordering > WG_UNORDERED || spec->arbitration > WG_ARBITRATE_KEY_AFFINE ||
-        spec->lease_ns < 0)
+        spec->lane > WG_LANE_DEBUG || spec->lease_ns < 0)
         return wg_fail(error, WG_INVALID,
                        "a mailbox needs a name, a node, a delivery model and valid policies");
     WG_TRY(wg_name_check("the mailbox", spec->name, error));
     wg_graph_mailbox_t *mailbox = wg_arena_alloc(&graph->arena, sizeof *mailbox),
                        **last = &graph->mailboxes;
     mailbox->spec = *spec;
-    mailbox->spec.name = keep(graph, spec->name);
+    mailbox->spec.name = wg_graph_keep_text(graph, spec->name);
     WG_TRY(keep_queue(graph, &mailbox->spec.queue, true, error));
-    WG_TRY(keep_groups(graph, &mailbox->spec, error));
+    for (const char *const *group = spec->groups; group && *group; group++)
+        WG_TRY(wg_name_check("the group", *group, error));
+    mailbox->spec.groups = wg_graph_keep_names(graph, spec->groups);
     WG_TRY(declare(graph, spec, "ingress", &mailbox->ingress, error));
     WG_TRY(declare(graph, spec, "egress", &mailbox->egress, error));
     for (out->id = 1; *last; last = &(*last)->next)
@@ -109,6 +94,7 @@ wg_status_t wg_edge_add(wg_graph_t *graph, wg_readable_t source, wg_writable_t s
     wg_graph_edge_t *edge = wg_arena_alloc(&graph->arena, sizeof *edge), **last = &graph->edges;
     if (spec)
         edge->spec = *spec;
+    edge->spec.middleware = wg_graph_keep_steps(graph, edge->spec.middleware, NULL);
     edge->from = from->descriptor->identity.route;
     edge->to = to->descriptor->identity.route;
     WG_TRY(keep_queue(graph, &edge->spec.queue, false, error));

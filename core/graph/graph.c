@@ -25,6 +25,8 @@ void wg_graph_destroy(wg_graph_t *graph)
     free(graph->ports.items);
     free(graph->schemas.items);
     free(graph->links.items);
+    free(graph->namespaces.items);
+    free(graph->templates.items);
     wg_map_clear(&graph->ports_by_id, free);
     wg_arena_clear(&graph->arena);
     free(graph);
@@ -58,64 +60,30 @@ wg_port_t wg_graph_adopt(wg_graph_t *graph, wg_descriptor_t *descriptor, bool ty
     return *handle;
 }
 
-static wg_status_t check_route(const wg_route_t *route, wg_error_t *error)
+wg_status_t wg_graph_declare_as_is(wg_graph_t *graph, const wg_port_spec_t *spec, wg_port_t *out,
+                                   wg_error_t *error)
 {
-    if (route->plane < WG_PLANE_READ || route->plane > WG_PLANE_DEBUG ||
-        route->layer < WG_LAYER_RAW || route->layer > WG_LAYER_EPHEMERAL ||
-        route->variant < WG_VARIANT_META || route->variant > WG_VARIANT_HEALTH || !route->version)
-        return wg_fail(error, WG_INVALID, "a route needs a plane, layer, variant and version");
-    WG_TRY(wg_name_check("the owner", route->owner, error));
-    WG_TRY(wg_name_check("the family", route->family, error));
-    return wg_name_check("the stream", route->stream, error);
-}
-
-static wg_status_t check_port_spec(const wg_port_spec_t *spec, wg_error_t *error)
-{
-    WG_TRY(check_route(&spec->route, error));
-    const char *names[] = {spec->node, spec->clock, spec->time_field, spec->key_field};
-    for (size_t i = 0, field; i < WG_COUNT(names); i++) {
-        if (names[i])
-            WG_TRY(wg_name_check("the name", names[i], error));
-        if (names[i] && i >= 2 && spec->schema)
-            WG_TRY(wg_field_require(spec->schema, names[i], &field, error));
+    wg_descriptor_t *descriptor;
+    WG_TRY(wg_port_spec_apply(spec, &descriptor, error));
+    bool known = find_port(graph, &spec->route).id;
+    if (!known) {
+        *out = wg_graph_adopt(graph, descriptor, spec->schema != NULL);
+        wg_graph_port_t *port = wg_graph_port(graph, out->id);
+        port->foreign = false;
+        port->middleware = wg_graph_keep_steps(graph, spec->middleware, NULL);
+        port->lazy = spec->lazy;
+        port->bounded = spec->taints;
     }
-    if (spec->lateness_ns < 0 || spec->time_unit_ns < 0)
-        return wg_fail(error, WG_INVALID, "a lateness or a unit of time cannot be negative");
-    return WG_OK;
-}
-
-wg_status_t wg_graph_declare(wg_graph_t *graph, const wg_port_spec_t *spec, wg_port_t *out,
-                             wg_error_t *error)
-{
-    WG_TRY(check_port_spec(spec, error));
-    if (find_port(graph, &spec->route).id)
-        return wg_fail(error, WG_CONFLICT, "%s is declared twice",
-                       wg_route_short(&spec->route).text);
-
-    wg_descriptor_t *descriptor = wg_descriptor_create(&spec->route, spec->node ? spec->node : "");
-    descriptor->schema.type = wg_schema_retain(spec->schema);
-    if (spec->time_field) {
-        WG_SET_TEXT(descriptor->time.field, spec->time_field);
-        descriptor->time.unit_ns = spec->time_unit_ns ? spec->time_unit_ns : WG_SECONDS(1);
-    }
-    WG_SET_TEXT(descriptor->time.clock, spec->clock ? spec->clock : "");
-    WG_SET_TEXT(descriptor->ordering.key_field, spec->key_field ? spec->key_field : "");
-    descriptor->time.lateness_ns = spec->lateness_ns;
-    descriptor->time.taints = spec->taints;
-    descriptor->retention.retained = spec->retain_bytes > 0;
-    if (spec->retain_bytes)
-        descriptor->retention.max_bytes = spec->retain_bytes;
-
-    *out = wg_graph_adopt(graph, descriptor, spec->schema != NULL);
-    wg_graph_port(graph, out->id)->foreign = false;
     wg_descriptor_release(descriptor);
-    return WG_OK;
+    return known ? wg_fail(error, WG_CONFLICT, "%s is declared twice",
+                           wg_route_short(&spec->route).text)
+                 : WG_OK;
 }
 
 wg_status_t wg_graph_find(wg_graph_t *graph, const wg_route_t *route, wg_port_t *out,
                           wg_error_t *error)
 {
-    WG_TRY(check_route(route, error));
+    WG_TRY(wg_route_check(route, error));
     *out = find_port(graph, route);
     if (graph->resolve && (!out->id || wg_graph_port(graph, out->id)->foreign))
         return graph->resolve(graph->context, route, out, error);
@@ -151,36 +119,22 @@ wg_shape_t wg_port_shape(const wg_graph_port_t *port)
                         descriptor->time.taints, descriptor->time.lateness_ns};
     if (port->derived)
         return shape;
-    /* Its node may have had no wall clock when it took a record. */
-    if (!descriptor->time.field[0])
-        shape.taints |= WG_TIME_UNKNOWN | WG_TIME_REPAIRED;
+    shape.taints = wg_descriptor_bound(descriptor);
     if (wg_shape_key(&shape, WG_NAMES(descriptor->ordering.key_field), &shape.key, NULL) != WG_OK)
         shape.key = (wg_key_t){.opaque = true};
     return shape;
 }
 
-static const char *unless_empty(const char *text)
-{
-    return text[0] ? text : NULL;
-}
-
 wg_port_spec_t wg_readable_describe(const wg_graph_t *graph, wg_readable_t readable)
 {
-    const wg_graph_port_t *port = wg_graph_port(graph, readable.id);
+    wg_graph_port_t *port = wg_graph_port(graph, readable.id);
     if (!port)
         return (wg_port_spec_t){0};
-    const wg_descriptor_t *descriptor = port->descriptor;
-    return (wg_port_spec_t){
-        .route = descriptor->identity.route,
-        .node = unless_empty(descriptor->identity.node),
-        .schema = descriptor->schema.type,
-        .time_field = unless_empty(descriptor->time.field),
-        .time_unit_ns = descriptor->time.unit_ns,
-        .clock = wg_descriptor_clock(descriptor),
-        .lateness_ns = descriptor->time.lateness_ns,
-        .key_field = unless_empty(descriptor->ordering.key_field),
-        .taints = descriptor->time.taints,
-        .retain_bytes = descriptor->retention.retained ? descriptor->retention.max_bytes : 0};
+    wg_port_spec_t spec = wg_port_spec_of(port->descriptor, &port->lists);
+    spec.middleware = port->middleware;
+    if (port->lazy.enabled)
+        spec.lazy = port->lazy;
+    return spec;
 }
 
 wg_port_spec_t wg_writable_describe(const wg_graph_t *graph, wg_writable_t writable)
@@ -222,4 +176,21 @@ wg_stream_t wg_stream_apply(wg_graph_t *graph, wg_stream_t stream, const wg_oper
         return (wg_stream_t){0};
     const void *copy = op->abi == WG_OPERATOR_ABI ? wg_spec_copy(graph, op, spec) : NULL;
     return add_link(graph, (wg_stream_link_t){stream, op, copy});
+}
+
+wg_status_t wg_graph_connect_payloads(wg_graph_t *graph, wg_readable_t source, wg_writable_t sink,
+                                      wg_error_t *error)
+{
+    const wg_graph_port_t *from = wg_graph_port(graph, source.id);
+    wg_graph_port_t *to = wg_graph_port(graph, sink.id);
+    if (!from || !to)
+        return wg_fail(error, WG_INVALID, "the source or the sink is not of this graph");
+    if (to->derived || to->claimed)
+        return wg_fail(error, WG_CONFLICT, "%s already has a source",
+                       wg_route_short(&to->descriptor->identity.route).text);
+    if (!to->descriptor->identity.node[0])
+        WG_SET_TEXT(to->descriptor->identity.node, from->descriptor->identity.node);
+    to->claimed = true;
+    to->opens = source;
+    return WG_OK;
 }

@@ -8,6 +8,7 @@
 #include "core/model/descriptor.h"
 
 enum { WG_KEY_FIELDS_MAX = 4, WG_FLOW_MAX_STEPS = 64, WG_FLOW_MAX_INPUTS = 128 };
+enum { WG_MIDDLEWARE_MAX = 16 };
 
 #define WG_MIXED_CLOCKS "mixed"
 #define WG_DEFAULT_BUDGET_BYTES (UINT64_C(64) << 20)
@@ -29,7 +30,13 @@ typedef struct {
     int64_t lateness_ns;
 } wg_shape_t;
 
+/* What a wg_port_spec_t points to that a descriptor has in another form. */
 typedef struct {
+    const char *copies[WG_COPIES_MAX + 1];
+    wg_route_t aliases[WG_ALIASES_MAX + 1];
+} wg_port_lists_t;
+
+typedef struct wg_graph_port {
     wg_descriptor_t *descriptor;
     bool typed;   /* Its schema was declared, even if as raw bytes. */
     bool derived; /* A flow feeds it. */
@@ -37,6 +44,13 @@ typedef struct {
     bool claimed; /* Its deployment file gives it a source. */
     bool foreign; /* It came from `resolve` or wg_graph_adopt. */
     wg_key_t key; /* If derived. */
+    wg_port_lists_t lists;
+    /* For the node to plan. */
+    const wg_middleware_t *middleware; /* May be NULL. */
+    bool operators_applied;            /* Those among its middleware end its flow. */
+    bool bounded;                      /* It declares its taints. */
+    wg_lazy_spec_t lazy;
+    wg_readable_t opens; /* Whose payloads it carries; may be none. */
 } wg_graph_port_t;
 
 typedef struct wg_flow wg_flow_t;
@@ -109,6 +123,7 @@ struct wg_graph {
     WG_VECTOR(wg_flow_t *) flows; /* Each after those that feed it. */
     WG_VECTOR(wg_schema_t *) schemas;
     wg_map_t ports_by_id;
+    WG_VECTOR(const wg_port_spec_t *) namespaces, templates;
     struct wg_graph_mailbox *mailboxes; /* Lists in the arena; see core/flow/mailboxes.h. */
     struct wg_graph_edge *edges;
 
@@ -128,6 +143,19 @@ struct wg_graph {
 wg_port_t wg_graph_adopt(wg_graph_t *graph, wg_descriptor_t *descriptor, bool typed);
 /* NULL for a handle that is not of this graph. */
 wg_graph_port_t *wg_graph_port(const wg_graph_t *graph, uint32_t id);
+/* As wg_graph_declare, in no namespace. */
+WG_NODISCARD wg_status_t wg_graph_declare_as_is(wg_graph_t *graph, const wg_port_spec_t *spec,
+                                                wg_port_t *out, wg_error_t *error);
+/* Fails unless it has all seven parts. */
+WG_NODISCARD wg_status_t wg_route_check(const wg_route_t *route, wg_error_t *error);
+/* A new descriptor of all in the spec but its middleware and laziness. */
+WG_NODISCARD wg_status_t wg_port_spec_apply(const wg_port_spec_t *spec, wg_descriptor_t **out,
+                                            wg_error_t *error);
+/* The other way. Borrows the descriptor and `lists`. */
+wg_port_spec_t wg_port_spec_of(const wg_descriptor_t *descriptor, wg_port_lists_t *lists);
+/* Fails if there are too many, or it is of another plane. */
+WG_NODISCARD wg_status_t wg_descriptor_add_alias(wg_descriptor_t *descriptor,
+                                                 const wg_route_t *alias, wg_error_t *error);
 /* The domain of its event times. */
 const char *wg_descriptor_clock(const wg_descriptor_t *descriptor);
 wg_shape_t wg_port_shape(const wg_graph_port_t *port);
@@ -139,6 +167,12 @@ static inline const wg_descriptor_t *wg_flow_route(const wg_flow_t *flow)
 
 /* A deep copy, in the graph's arena. */
 void *wg_spec_copy(wg_graph_t *graph, const wg_operator_t *op, const void *spec);
+/* The same, each NULL for NULL. */
+const char *wg_graph_keep_text(wg_graph_t *graph, const char *text);
+const char *const *wg_graph_keep_names(wg_graph_t *graph, const char *const *names);
+/* The steps of one list and then of another; either may be NULL. */
+const wg_middleware_t *wg_graph_keep_steps(wg_graph_t *graph, const wg_middleware_t *first,
+                                           const wg_middleware_t *second);
 /* Of the name and of the parameters that are not WG_TUNING. */
 uint64_t wg_spec_hash(const wg_graph_t *graph, const wg_operator_t *op, const void *spec);
 bool wg_parameter_is_set(const wg_parameter_t *parameter, const void *spec);

@@ -48,7 +48,7 @@ static wg_status_t declare(plan_t *plan, const char *role, uint32_t index, const
             snprintf(again, sizeof again, "-%u", attempt + 1);
         snprintf(spec.route.stream, sizeof spec.route.stream, "%.32s%s-%s%u",
                  plan->sink->identity.route.stream, again, role, index);
-        status = wg_graph_declare(plan->graph, &spec, &port, plan->error);
+        status = wg_graph_declare_as_is(plan->graph, &spec, &port, plan->error);
     }
     WG_TRY(status);
     wg_graph_port(plan->graph, port.id)->descriptor->ordering.partitions = plan->count;
@@ -138,9 +138,16 @@ wg_status_t wg_graph_connect(wg_graph_t *graph, wg_stream_t stream, wg_writable_
                              wg_error_t *error)
 {
     memset(&graph->blame, 0, sizeof graph->blame);
-    const wg_graph_port_t *port = wg_graph_port(graph, sink.id);
+    wg_graph_port_t *port = wg_graph_port(graph, sink.id);
     if (!port || !stream.id || stream.id > graph->links.count)
         return wg_fail(error, WG_INVALID, "the stream or the sink is not of this graph");
+    for (const wg_middleware_t *step = port->middleware; step && step->kind; step++) {
+        if (step->kind == WG_STEP_OPERATOR && !step->op)
+            return wg_fail(error, WG_INVALID, "a step of the sink's middleware lacks its operator");
+        if (step->kind == WG_STEP_OPERATOR)
+            stream = wg_stream_apply(graph, stream, step->op, step->spec);
+    }
+    port->operators_applied = true;
     plan_t plan = {graph, port->descriptor, .error = error};
     WG_TRY(expand(&plan, &stream, 0));
     return wg_flow_compile(graph, stream, sink, error);

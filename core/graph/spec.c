@@ -92,6 +92,44 @@ void *wg_spec_copy(wg_graph_t *graph, const wg_operator_t *op, const void *spec)
     return copy;
 }
 
+const char *wg_graph_keep_text(wg_graph_t *graph, const char *text)
+{
+    return text ? copy_text(&graph->arena, text) : NULL;
+}
+
+const char *const *wg_graph_keep_names(wg_graph_t *graph, const char *const *names)
+{
+    return names ? copy_names(&graph->arena, names) : NULL;
+}
+
+static size_t count_steps(const wg_middleware_t *steps)
+{
+    size_t count = 0;
+    while (steps && steps[count].kind)
+        count++;
+    return count;
+}
+
+const wg_middleware_t *wg_graph_keep_steps(wg_graph_t *graph, const wg_middleware_t *first,
+                                           const wg_middleware_t *second)
+{
+    size_t before = count_steps(first), count = before + count_steps(second);
+    if (!count)
+        return NULL;
+    wg_middleware_t *copy = wg_arena_alloc(&graph->arena, (count + 1) * sizeof *copy);
+    for (size_t i = 0; i < count; i++) {
+        wg_middleware_t *step = &copy[i];
+        *step = i < before ? first[i] : second[i - before];
+        step->that = wg_graph_keep_text(graph, step->that);
+        step->field = wg_graph_keep_text(graph, step->field);
+        step->name = wg_graph_keep_text(graph, step->name);
+        step->fields = wg_graph_keep_names(graph, step->fields);
+        if (step->op && step->op->abi == WG_OPERATOR_ABI)
+            step->spec = wg_spec_copy(graph, step->op, step->spec);
+    }
+    return copy;
+}
+
 static void put_text(wg_buffer_t *out, const char *text)
 {
     wg_buffer_append(out, text, strlen(text) + 1);

@@ -6,14 +6,7 @@
 
 enum { WG_COPIES_MAX = 8, WG_ALIASES_MAX = 4, WG_NAMES_MAX = 8, WG_DESCRIPTION_SIZE = 200 };
 
-/* The numbers are those of the wire's CreditLane. */
-typedef enum {
-    WG_LANE_CONTROL = 1,
-    WG_LANE_METADATA,
-    WG_LANE_PAYLOAD,
-    WG_LANE_DEBUG,
-    WG_LANES
-} wg_lane_t;
+#define WG_LANES ((wg_lane_t)(WG_LANE_DEBUG + 1))
 
 /* What a full queue does. The numbers are those of the wire's OverflowPolicy. */
 typedef enum {
@@ -117,6 +110,13 @@ wg_descriptor_t *wg_descriptor_create(const wg_route_t *route, const char *node)
 /* Both accept NULL. */
 wg_descriptor_t *wg_descriptor_retain(const wg_descriptor_t *descriptor);
 void wg_descriptor_release(wg_descriptor_t *descriptor);
+
+/* The marks that its records may bear: those declared, and those of a node without a wall clock. */
+static inline wg_taints_t wg_descriptor_bound(const wg_descriptor_t *descriptor)
+{
+    return descriptor->time.taints |
+           (descriptor->time.field[0] ? 0 : WG_TIME_UNKNOWN | WG_TIME_REPAIRED);
+}
 
 /* Visits every setting that RFC 7 lists, declared or implied, as text and block by block. */
 void wg_descriptor_describe(const wg_descriptor_t *descriptor,

@@ -17,6 +17,8 @@ static wg_route_facts_t route_facts(const wg_route_state_t *route)
                               .watermark_ns = WG_NO_TIME,
                               .readers = route->readers.count,
                               .writers = route->writers.count};
+    WG_LIST_EACH (wg_reader_t, reader, &route->readers, party.link)
+        facts.followers += !reader->spec.bounded;
     WG_LIST_EACH (wg_feed_t, feed, &route->feeds, link) {
         facts.memory_bytes += feed->tail.batches.bytes;
         facts.watermark_ns = WG_MAX(facts.watermark_ns, feed->tail.watermark.logical_ns);

@@ -31,14 +31,13 @@ static void destroy_route(void *value)
     WG_ASSERT(!route->readers.count && !route->writers.count);
     wg_home_destroy(route->home);
     wg_descriptor_release(route->descriptor);
-    free(route->treatment);
     free(route);
 }
 
 static void forget_if_unused(wg_route_state_t *route)
 {
-    if (!route->declared && !route->readers.count && !route->writers.count && !route->admit &&
-        !route->demand && !route->treatment)
+    if (!route->declared && !route->readers.count && !route->writers.count && !route->demand &&
+        !route->hooks.count)
         destroy_route(wg_map_remove(&route->mesh->routes->by_text, wg_text(route->text)));
 }
 
@@ -213,21 +212,22 @@ const wg_descriptor_t *wg_mesh_descriptor(wg_mesh_t *mesh, const wg_route_t *nam
     return route ? route->descriptor : NULL;
 }
 
-void wg_mesh_intercept(wg_mesh_t *mesh, const wg_route_t *name, wg_admit_t *admit, void *context)
+void wg_mesh_hook(wg_mesh_t *mesh, const wg_route_t *name, wg_hook_t *hook)
 {
-    wg_route_state_t *route = obtain(mesh, name);
-    route->admit = admit;
-    route->admit_context = context;
-    forget_if_unused(route);
+    wg_list_t *hooks = &obtain(mesh, name)->hooks;
+    wg_link_t *next = hooks->first;
+    while (next && WG_OWNER(next, wg_hook_t, link)->place <= hook->place)
+        next = next->next;
+    wg_list_insert(hooks, &hook->link, next);
 }
 
-void wg_mesh_treat(wg_mesh_t *mesh, const wg_route_t *name, const wg_treatment_t *treatment)
+void wg_mesh_unhook(wg_hook_t *hook)
 {
-    wg_route_state_t *route = obtain(mesh, name);
-    free(route->treatment);
-    route->treatment = treatment ? WG_NEW(wg_treatment_t) : NULL;
-    if (treatment)
-        *route->treatment = *treatment;
+    if (!hook->link.list)
+        return;
+    wg_route_state_t *route =
+        (wg_route_state_t *)((char *)hook->link.list - offsetof(wg_route_state_t, hooks));
+    wg_list_remove(&hook->link);
     forget_if_unused(route);
 }
 
@@ -282,14 +282,14 @@ void wg_party_join(wg_party_t *party, wg_mesh_t *mesh, const wg_route_t *name, b
     wg_task_init(&party->wake, mesh->loop, wake, party);
     wg_task_soon(&party->wake);
     wg_list_append(writes ? &route->writers : &route->readers, &party->link);
-    if (!writes && route->readers.count == 1 && route->demand)
+    if (!writes && route->demand)
         wg_task_soon(route->demand);
 }
 
 void wg_party_leave(wg_party_t *party)
 {
     wg_route_state_t *route = party->route;
-    if (party->link.list == &route->readers && route->readers.count == 1 && route->demand)
+    if (party->link.list == &route->readers && route->demand)
         wg_task_soon(route->demand);
     wg_list_remove(&party->link);
     wg_task_cancel(&party->wake);

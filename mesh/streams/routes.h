@@ -17,9 +17,7 @@ typedef struct {
     bool declared, by_client;
     wg_home_t *home; /* If this node owns it or keeps a copy. */
     wg_list_t readers, writers, feeds;
-    wg_admit_t *admit;
-    void *admit_context;
-    wg_treatment_t *treatment;
+    wg_list_t hooks; /* By their places. */
     bool held;
     wg_task_t *demand;
     uint64_t records, bytes, gaps;

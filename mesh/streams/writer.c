@@ -1,10 +1,9 @@
 #include "mesh/streams/writer.h"
 
 #include "core/base/text.h"
-#include "core/model/compression.h"
 #include "mesh/calls.h"
-#include "mesh/streams/admission.h"
 #include "mesh/streams/anchors.h"
+#include "mesh/streams/hooks.h"
 
 enum { UNSETTLED_MAX = 256 }; /* Beyond this, acks only become coarser. */
 
@@ -89,11 +88,14 @@ static void find_owner(wg_writer_t *writer)
     writer->publication = wg_publication_open(channel, &spec);
 }
 
+/* A record of a lazy route counts as replicated only once the payloads before it do. */
 static const wg_home_t *companion_of(const wg_route_state_t *route)
 {
-    if (!route->treatment || !route->treatment->companion.plane)
+    if (!route->descriptor || !route->descriptor->schema.lazy)
         return NULL;
-    const wg_route_state_t *companion = wg_route_find(route->mesh, &route->treatment->companion);
+    wg_route_t name = route->name;
+    name.variant = WG_VARIANT_PAYLOAD;
+    const wg_route_state_t *companion = wg_route_find(route->mesh, &name);
     return companion ? companion->home : NULL;
 }
 
@@ -145,54 +147,27 @@ static void settle_from_publication(wg_writer_t *writer)
     }
 }
 
-/* A step may refuse a record and still return those before it, which go on to the next step. Its
- * refusal is of an earlier record than any before, so it takes their place. */
-static wg_batch_t *run_step(wg_writer_t *writer, wg_admit_t *step, void *context, wg_batch_t *batch)
-{
-    if (!batch || !step)
-        return batch;
-    wg_error_t error;
-    error.status = WG_OK;
-    batch = step(context, batch, &error);
-    if (error.status) {
-        writer->state.error = error;
-        writer->state.failed = true;
-    }
-    return batch;
-}
-
-static wg_batch_t *apply_admission(void *context, wg_batch_t *batch, wg_error_t *error)
-{
-    const wg_party_t *party = context;
-    return wg_admission_apply(party->route->descriptor, batch, party->caller, error);
-}
-
 /* Returns what is new and passes the route's checks, as a batch of its own; or NULL. After a
- * refusal, `*end` is the sequence number after what it returns. */
+ * refusal, `*end` is the sequence number of the refused record. */
 static wg_batch_t *admit(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch, uint64_t *end)
 {
-    wg_route_state_t *route = home->route;
     uint64_t stored = home->log ? wg_log_next_sequence(home->log, batch->origin.incarnation) : 0;
-    const wg_treatment_t *treatment = route->treatment ? route->treatment : &(wg_treatment_t){0};
     batch = wg_seen_filter(&home->seen, batch, stored);
     if (!batch || batch->gap.cause)
         return batch;
     uint64_t first = batch->sequence, incarnation = batch->origin.incarnation;
-    /* The payloads of a lazy route are not headers until its middleware has split them. */
-    bool lazy = route->descriptor->schema.lazy;
-    batch = run_step(writer, lazy ? NULL : apply_admission, writer, batch);
-    batch = run_step(writer, treatment->middleware, treatment->context, batch);
-    batch = run_step(writer, lazy ? apply_admission : NULL, writer, batch);
-    batch = run_step(writer, route->admit, route->admit_context, batch);
-    if (writer->state.failed) {
-        *end = first + (batch ? batch->count : 0);
+    wg_refusal_t refusal;
+    batch = wg_hooks_run(&writer->party, batch, &refusal);
+    if (refusal.error.status) {
+        writer->state.error = refusal.error;
+        writer->state.failed = true;
+        *end = first + refusal.left_out + (batch ? batch->count : 0);
         wg_seen_rewind(&home->seen, incarnation, *end);
     }
-    if (!batch)
-        return NULL;
     /* What was left out still counts as seen, or it would be taken if it were sent again. */
-    batch->sequence = *end - batch->count;
-    return treatment->zstd_level ? wg_batch_compress(batch, treatment->zstd_level) : batch;
+    if (batch)
+        batch->sequence = *end - batch->count;
+    return batch;
 }
 
 static void pass_to_home(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch)

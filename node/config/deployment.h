@@ -38,6 +38,8 @@ struct wg_planned_route {
     bool listed;     /* It is an entry of `routes:`, and `yaml` is that entry. */
     bool typed;      /* Its schema is settled, even if as raw bytes. */
     bool claimed;
+    bool bounded;                     /* Its taints are declared, and not worked out. */
+    const struct wg_graph_port *port; /* If a library declared it. */
 
     wg_route_resolver_t *resolver;
     void *resolver_context;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "core/base/text.h"
+#include "core/graph/graph.h"
 #include "node/flow/middleware.h"
 
 enum { VARIABLES_MAX = 4, BOUND_MAX = 10000 };
@@ -280,29 +281,45 @@ static wg_status_t declare(wg_deployment_t *deployment, void **config, wg_error_
     return WG_OK;
 }
 
+static wg_status_t read_aliases(const wg_planned_route_t *route, wg_error_t *error)
+{
+    wg_yaml_t *list = NULL;
+    WG_TRY(wg_yaml_list(route->listed ? route->yaml : NULL, "aliases", &list, error));
+    WG_YAML_EACH (item, list) {
+        wg_route_t alias;
+        WG_TRY(wg_yaml_route(item, NULL, &alias, error));
+        WG_TRY(
+            wg_yaml_locate(item, wg_descriptor_add_alias(route->descriptor, &alias, error), error));
+    }
+    return WG_OK;
+}
+
+/* Those of the file and those of libraries. */
+static wg_status_t check_aliases(const wg_deployment_t *deployment, wg_planned_route_t *route,
+                                 wg_map_t *taken, wg_error_t *error)
+{
+    WG_TRY(read_aliases(route, error));
+    const wg_yaml_t *list = wg_yaml_peek(route->yaml, "aliases");
+    for (size_t i = 0; i < route->descriptor->identity.alias_count; i++) {
+        const wg_route_t *alias = &route->descriptor->identity.aliases[i];
+        if (wg_deployment_route(deployment, alias) ||
+            wg_map_put(taken, wg_text(wg_route_text(alias).text), route))
+            return wg_yaml_fail(list ? list : route->yaml, error,
+                                "%s names a route already, so it cannot be an alias",
+                                wg_route_short(alias).text);
+    }
+    return WG_OK;
+}
+
 static wg_status_t check(wg_deployment_t *deployment, void *config, wg_error_t *error)
 {
     (void)config;
-    for (size_t i = 0; i < deployment->routes.count; i++) {
-        const wg_planned_route_t *route = deployment->routes.items[i];
-        wg_descriptor_t *descriptor = route->descriptor;
-        wg_yaml_t *list = NULL;
-        if (route->listed)
-            WG_TRY(wg_yaml_list(route->yaml, "aliases", &list, error));
-        WG_YAML_EACH (item, list) {
-            wg_route_t alias;
-            WG_TRY(wg_yaml_route(item, NULL, &alias, error));
-            if (wg_deployment_route(deployment, &alias))
-                return wg_yaml_fail(item, error, "%s is a route, so it cannot be an alias",
-                                    item->text);
-            if (alias.plane != descriptor->identity.route.plane || list->count > WG_ALIASES_MAX)
-                return wg_yaml_fail(item, error,
-                                    "a route may have %d aliases, all on its own plane",
-                                    WG_ALIASES_MAX);
-            descriptor->identity.aliases[descriptor->identity.alias_count++] = alias;
-        }
-    }
-    return WG_OK;
+    wg_map_t taken = {0};
+    wg_status_t status = WG_OK;
+    for (size_t i = 0; i < deployment->routes.count && status == WG_OK; i++)
+        status = check_aliases(deployment, deployment->routes.items[i], &taken, error);
+    wg_map_clear(&taken, NULL);
+    return status;
 }
 
 const wg_service_t wg_namespaces_service = {

@@ -5,6 +5,11 @@
 
 enum { LIBRARIES_MAX = 32 };
 
+const wg_graph_t *wg_engine_graph(const wg_deployment_t *deployment)
+{
+    return ((const wg_engine_plan_t *)wg_deployment_config(deployment, &wg_engine_service))->graph;
+}
+
 wg_port_t wg_engine_port(wg_engine_plan_t *plan, const wg_planned_route_t *route)
 {
     return wg_graph_adopt(plan->graph, route->descriptor, route->typed);
@@ -14,16 +19,22 @@ static wg_status_t publish_port(wg_engine_plan_t *plan, const wg_graph_port_t *p
                                 wg_error_t *error)
 {
     const wg_route_t *route = &port->descriptor->identity.route;
-    const char *node = port->descriptor->identity.node;
+    const wg_descriptor_t *descriptor = port->descriptor;
     if (wg_deployment_route(plan->deployment, route))
         return wg_yaml_fail(at, error, "this adds the route %s, which the file has already",
                             wg_route_short(route).text);
-    if (node[0] && !wg_deployment_node(plan->deployment, node))
-        return wg_yaml_fail(at, error, "there is no node '%s'; declare it under 'nodes:'", node);
+    for (size_t i = 0; i <= descriptor->retention.copy_count; i++) {
+        const char *node = i ? descriptor->retention.copies[i - 1] : descriptor->identity.node;
+        if (node[0] && !wg_deployment_node(plan->deployment, node))
+            return wg_yaml_fail(at, error, "there is no node '%s'; declare it under 'nodes:'",
+                                node);
+    }
     wg_planned_route_t *planned = wg_deployment_imply(plan->deployment, route, at);
     wg_descriptor_release(planned->descriptor);
     planned->descriptor = wg_descriptor_retain(port->descriptor);
     planned->typed = true;
+    planned->bounded = port->bounded;
+    planned->port = port;
     return WG_OK;
 }
 
@@ -157,6 +168,7 @@ static wg_status_t read_route(wg_engine_plan_t *plan, wg_planned_route_t *route,
         return wg_yaml_fail(wg_yaml_peek(yaml, "lateness"), error,
                             "'lateness' is at most 10 years");
     WG_TRY(wg_yaml_taints(yaml, "taints", &descriptor->time.taints, error));
+    route->bounded = descriptor->time.taints;
 
     const wg_yaml_t *from = wg_yaml_peek(yaml, "from");
     wg_yaml_t *ops = wg_yaml_get(yaml, "ops");
@@ -263,6 +275,9 @@ wg_status_t wg_engine_check(wg_deployment_t *deployment, void *config, wg_error_
 void wg_engine_release(void *config)
 {
     wg_engine_plan_t *plan = config;
+    for (size_t i = 0; i < plan->step_graphs.count; i++)
+        wg_graph_destroy(plan->step_graphs.items[i]);
+    free(plan->step_graphs.items);
     wg_graph_destroy(plan->graph);
     free(plan->operators.items);
     free(plan);

@@ -8,6 +8,7 @@ typedef struct {
     wg_deployment_t *deployment;
     wg_graph_t *graph; /* Shares its descriptors with the deployment. */
     WG_VECTOR(const wg_operator_t *) operators;
+    WG_VECTOR(wg_graph_t *) step_graphs;     /* Of the operators that are middleware. */
     size_t published_ports, published_flows; /* How many the deployment has been told of. */
 } wg_engine_plan_t;
 
@@ -30,6 +31,8 @@ WG_NODISCARD wg_status_t wg_engine_read_spec(wg_engine_plan_t *plan, const wg_op
 /* A mark or a list of them. */
 WG_YAML_GETTER(wg_yaml_taints, wg_taints_t *out);
 
+/* With all that the libraries have added. */
+const wg_graph_t *wg_engine_graph(const wg_deployment_t *deployment);
 /* The port of a route of the deployment. */
 wg_port_t wg_engine_port(wg_engine_plan_t *plan, const wg_planned_route_t *route);
 

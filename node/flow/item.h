@@ -5,6 +5,12 @@
 
 #include "core/model/columns.h"
 
+/* Of a route whose records bring their own event time: whether this one has none. */
+static inline bool wg_record_lacks_time(const wg_record_t *record)
+{
+    return record->logical_ns == WG_NO_TIME && record->taints & WG_TIME_UNKNOWN;
+}
+
 static inline wg_item_t wg_item_of(const wg_batch_t *batch, const wg_record_t *record,
                                    const wg_value_t *values)
 {

@@ -35,20 +35,25 @@ static void hold_ingress(wg_mailbox_run_t *mailbox)
                      !has_room(mailbox, mailbox->published + 1));
 }
 
-static wg_batch_t *on_published(void *context, wg_batch_t *batch, wg_error_t *error)
+static wg_batch_t *reject_overflow(void *context, wg_batch_t *batch, wg_refusal_t *refusal)
 {
-    wg_mailbox_run_t *mailbox = context;
+    const wg_mailbox_run_t *mailbox = context;
     const wg_mailbox_plan_t *plan = mailbox->plan;
     uint64_t count = batch->count;
-    while (plan->policy.overflow == WG_OVERFLOW_REJECT_WRITE && count &&
-           !has_room(mailbox, mailbox->published + count))
+    while (count && !has_room(mailbox, mailbox->published + count))
         count--;
-    if (count < batch->count) {
-        wg_fail(error, WG_FULL, "mailbox %s is full: it has room for %llu records", plan->name,
-                (unsigned long long)plan->policy.capacity);
-        batch = wg_batch_cut(batch, count);
-    }
-    mailbox->published += count;
+    if (count == batch->count)
+        return batch;
+    wg_fail(&refusal->error, WG_FULL, "mailbox %s is full: it has room for %llu records",
+            plan->name, (unsigned long long)plan->policy.capacity);
+    return wg_batch_cut(batch, count);
+}
+
+static wg_batch_t *count_published(void *context, wg_batch_t *batch, wg_refusal_t *refusal)
+{
+    (void)refusal;
+    wg_mailbox_run_t *mailbox = context;
+    mailbox->published += batch->count;
     hold_ingress(mailbox);
     return batch;
 }
@@ -370,8 +375,12 @@ wg_mailbox_run_t *wg_mailbox_start(wg_node_t *node, const wg_mailbox_plan_t *pla
     for (size_t i = 0; i < plan->inputs.count; i++)
         open_input(mailbox, &mailbox->inputs[i]);
     open_sinks(mailbox);
+    mailbox->gate = (wg_hook_t){WG_HOOK_GATE, reject_overflow, mailbox};
+    mailbox->tally = (wg_hook_t){WG_HOOK_TALLY, count_published, mailbox};
+    if (plan->policy.overflow == WG_OVERFLOW_REJECT_WRITE)
+        wg_mesh_hook(node->mesh, wg_planned_name(plan->ingress), &mailbox->gate);
     if (plan->ingress)
-        wg_mesh_intercept(node->mesh, wg_planned_name(plan->ingress), on_published, mailbox);
+        wg_mesh_hook(node->mesh, wg_planned_name(plan->ingress), &mailbox->tally);
     wake(mailbox);
     return mailbox;
 }
@@ -402,10 +411,10 @@ void wg_mailbox_stop(wg_mailbox_run_t *mailbox)
         wg_reader_close(mailbox->inputs[i].reader);
         wg_chain_destroy(mailbox->inputs[i].chain);
     }
-    if (plan->ingress) {
+    if (plan->ingress)
         wg_mesh_hold(mailbox->node->mesh, wg_planned_name(plan->ingress), false);
-        wg_mesh_intercept(mailbox->node->mesh, wg_planned_name(plan->ingress), NULL, NULL);
-    }
+    wg_mesh_unhook(&mailbox->gate);
+    wg_mesh_unhook(&mailbox->tally);
     wg_task_cancel(&mailbox->step);
     wg_task_cancel(&mailbox->synced);
     wg_buffer_free(&mailbox->key);

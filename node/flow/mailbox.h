@@ -54,6 +54,7 @@ struct wg_mailbox_run {
     uint64_t next_id, saved_id;
     uint64_t published; /* To the ingress, and not yet read from it. */
     wg_buffer_t key;
+    wg_hook_t gate, tally;
     wg_task_t step, synced;
     int64_t opened_ns, blocked_ns, waited_ns, progress_ns;
     uint64_t waits;

@@ -1,165 +1,178 @@
+/* Checks and compiles the steps of a chain, whether the file or a library gave them. */
+#include "core/operators/internal.h"
+#include "node/engine/plan.h"
 #include "node/flow/middleware_steps.h"
 
-#include "core/base/text.h"
+enum { WINDOW_DEFAULT = 10000, WINDOW_MAX = 1000000, CONFIRM_DEFAULT = 3 };
+enum { LEVEL_DEFAULT = 3, LEVEL_MAX = 19 };
 
-enum { STEPS_MAX = 16, WINDOW_DEFAULT = 10000, WINDOW_MAX = 1000000 };
+typedef struct {
+    wg_deployment_t *deployment;
+    const wg_chain_spec_t *spec;
+    wg_chain_plan_t *plan;
+    const wg_yaml_t *at; /* Of the step in hand. */
+    wg_error_t *error;
+} planner_t;
 
-static const char *const NAMES[] = {"validate",  "repair_time", "deadline",  "idempotent",
-                                    "redact",    "rate",        "correlate", "metric",
-                                    "watermark", "compress",    NULL};
-
-static int kind_of(const char *name)
+static wg_status_t find_field(const planner_t *self, const char *name, int *field)
 {
-    for (int kind = 0; NAMES[kind]; kind++) {
-        if (strcmp(NAMES[kind], name) == 0)
-            return kind;
-    }
-    return -1;
+    return wg_deployment_field(self->plan->schema, name ? name : "", self->at, field, self->error);
 }
 
-bool wg_middleware_knows(const char *name)
+static wg_status_t plan_validate(const planner_t *self, wg_chain_step_t *step)
 {
-    return kind_of(name) >= 0;
-}
-
-/* A step's value is its main setting, or a map that has that under `key`. */
-static wg_status_t main_setting(wg_yaml_t *value, const char *key, wg_yaml_t **out,
-                                wg_error_t *error)
-{
-    if (value->kind == WG_YAML_MAP)
-        WG_TRY(wg_yaml_require(value, key, error));
-    *out = value->kind == WG_YAML_MAP ? wg_yaml_get(value, key) : value;
-    return WG_OK;
-}
-
-static wg_status_t read_field(const wg_schema_t *schema, wg_yaml_t *yaml, int *field,
-                              wg_error_t *error)
-{
-    const char *name;
-    WG_TRY(wg_yaml_text(yaml, NULL, &name, error));
-    return wg_deployment_field(schema, name, yaml, field, error);
-}
-
-static wg_status_t read_validate(wg_deployment_t *deployment, const wg_schema_t *schema,
-                                 wg_yaml_t *value, bool published, wg_step_t *step,
-                                 wg_error_t *error)
-{
-    wg_yaml_t *condition;
-    WG_TRY(main_setting(value, "that", &condition, error));
-    WG_TRY(wg_yaml_text(condition, NULL, &step->text, error));
-    int otherwise = published ? WG_ELSE_REJECT : WG_ELSE_DROP;
-    if (value->kind == WG_YAML_MAP)
-        WG_TRY(wg_yaml_enum(value, "else", (const char *const[]){"reject", "drop", "mark", NULL},
-                            &otherwise, error));
-    if (otherwise == WG_ELSE_REJECT && !published)
-        return wg_yaml_fail(value, error,
+    const wg_descriptor_t *from = self->spec->from;
+    bool published = from == self->spec->into && !from->identity.producer[0];
+    wg_middleware_t *spec = &step->spec;
+    if (!spec->otherwise)
+        spec->otherwise = published ? WG_ELSE_REJECT : WG_ELSE_DROP;
+    if (!spec->that || spec->otherwise > WG_ELSE_MARK)
+        return wg_yaml_fail(self->at, self->error, "'validate' needs a condition, and an 'else'");
+    if (spec->otherwise == WG_ELSE_REJECT && !published)
+        return wg_yaml_fail(self->at, self->error,
                             "only a publisher can be rejected; here say 'else: drop' or 'mark'");
-    step->otherwise = (wg_otherwise_t)otherwise;
-    wg_expression_spec_t spec = {.record.schema = schema, .type = WG_TYPE_BOOL};
-    return wg_yaml_locate(
-        condition,
-        wg_expression_compile(&deployment->arena, step->text, &spec, &step->condition, error),
-        error);
+    self->plan->adds |= spec->otherwise == WG_ELSE_DROP   ? WG_DELIVERY_DROPPED
+                        : spec->otherwise == WG_ELSE_MARK ? WG_TRUST_TAMPER_SUSPECT
+                                                          : 0;
+    wg_expression_spec_t scope = {.record.schema = self->plan->schema, .type = WG_TYPE_BOOL};
+    return wg_yaml_locate(self->at,
+                          wg_expression_compile(&self->deployment->arena, spec->that, &scope,
+                                                &step->condition, self->error),
+                          self->error);
 }
 
-static wg_status_t read_redact(const wg_schema_t *schema, wg_yaml_t *value, wg_step_t *step,
-                               wg_error_t *error)
+static wg_status_t plan_max_jump(const planner_t *self, wg_chain_step_t *step)
 {
-    wg_yaml_t *fields;
-    WG_TRY(wg_yaml_list(value, NULL, &fields, error));
-    WG_YAML_EACH (item, fields) {
-        WG_TRY(read_field(schema, item, &step->field, error));
-        step->redacted[step->field] = true;
-    }
+    if (!self->plan->timed || self->plan->judges_jumps || !step->spec.duration_ns)
+        return wg_yaml_fail(self->at, self->error,
+                            "give 'max_jump' once, above zero, and on a route with a 'time' field "
+                            "or a derived one");
+    step->spec.confirm = step->spec.confirm ? step->spec.confirm : CONFIRM_DEFAULT;
+    self->plan->judges_jumps = true;
+    self->plan->adds |= WG_TIME_UNKNOWN;
     return WG_OK;
 }
 
-static wg_status_t read_step(wg_deployment_t *deployment, wg_chain_plan_t *plan, wg_yaml_t *value,
-                             bool published, wg_error_t *error)
+static wg_status_t plan_operator(const planner_t *self, wg_chain_step_t *step)
 {
-    wg_step_t *step = &plan->steps[plan->count++];
-    *step = (wg_step_t){(wg_step_kind_t)kind_of(value->key), .field = -1, .window = WINDOW_DEFAULT};
-    wg_yaml_t *key;
-    uint32_t level = 3;
-    char name[WG_NAME_SIZE];
-    switch (step->kind) {
+    wg_engine_plan_t *engine = wg_deployment_config(self->deployment, &wg_engine_service);
+    wg_graph_t *graph = wg_graph_create();
+    WG_PUSH(engine->step_graphs, graph);
+    WG_TRY(wg_yaml_locate(self->at,
+                          wg_operator_step_compile(graph, &step->spec, self->spec->from,
+                                                   self->spec->into, &step->flow, self->error),
+                          self->error));
+    const wg_setup_t *setup = wg_operator_step_setup(step->flow);
+    self->plan->adds = (self->plan->adds & ~setup->repairs) | setup->adds | setup->may_add;
+    self->plan->repairs |= setup->repairs;
+    return WG_OK;
+}
+
+static wg_status_t check_step(const planner_t *self, const wg_middleware_t *spec)
+{
+    if (spec->kind > WG_STEP_OPERATOR)
+        return wg_yaml_fail(self->at, self->error, "there is no middleware of kind %u", spec->kind);
+    if (spec->duration_ns < 0 || spec->duration_ns > WG_DURATION_MAX_NS ||
+        spec->window > WINDOW_MAX || spec->level > LEVEL_MAX)
+        return wg_yaml_fail(self->at, self->error,
+                            "a step's duration is from 0 to 10 years, its window at most %d, and "
+                            "its level at most %d",
+                            WINDOW_MAX, LEVEL_MAX);
+    if (spec->kind >= WG_STEP_MAX_JUMP && spec->kind <= WG_STEP_COMPRESS &&
+        self->spec->from != self->spec->into)
+        return wg_yaml_fail(self->at, self->error, "'%s' works on a route, not on an edge",
+                            wg_middleware_names[spec->kind]);
+    return WG_OK;
+}
+
+static wg_status_t add_step(const planner_t *self, const wg_middleware_t *spec)
+{
+    WG_TRY(check_step(self, spec));
+    wg_chain_plan_t *plan = self->plan;
+    if (spec->kind == WG_STEP_WATERMARK)
+        plan->lateness_ns = spec->duration_ns;
+    if (spec->kind == WG_STEP_COMPRESS)
+        plan->zstd_level = spec->level ? (int)spec->level : LEVEL_DEFAULT;
+    if (!spec->kind || spec->kind == WG_STEP_WATERMARK || spec->kind == WG_STEP_COMPRESS)
+        return WG_OK;
+    wg_chain_step_t *step = &plan->steps[plan->count++];
+    *step = (wg_chain_step_t){*spec, .field = -1};
+    switch (spec->kind) {
     case WG_STEP_VALIDATE:
-        return read_validate(deployment, plan->schema, value, published, step, error);
+        return plan_validate(self, step);
     case WG_STEP_REDACT:
-        return read_redact(plan->schema, value, step, error);
+        for (const char *const *name = spec->fields; name && *name; name++) {
+            WG_TRY(find_field(self, *name, &step->field));
+            step->redacted[step->field] = true;
+        }
+        return step->field >= 0 ? WG_OK
+                                : wg_yaml_fail(self->at, self->error, "'redact' needs a field");
     case WG_STEP_IDEMPOTENT:
-        WG_TRY(main_setting(value, "key", &key, error));
-        if (value->kind == WG_YAML_MAP)
-            WG_TRY(wg_yaml_u32(value, "window", 1, WINDOW_MAX, &step->window, error));
-        if (!plan->schema && strcmp(key->text, "payload") == 0)
-            return WG_OK;
-        return read_field(plan->schema, key, &step->field, error);
+        step->spec.window = spec->window ? spec->window : WINDOW_DEFAULT;
+        return plan->schema || spec->field ? find_field(self, spec->field, &step->field) : WG_OK;
     case WG_STEP_CORRELATE:
-        return read_field(plan->schema, value, &step->field, error);
+        return find_field(self, spec->field, &step->field);
     case WG_STEP_METRIC:
-        WG_TRY(wg_yaml_name(value, NULL, name, error));
-        step->text = value->text;
-        return WG_OK;
-    case WG_STEP_WATERMARK:
-        plan->count--;
-        return wg_yaml_duration(value, NULL, &plan->lateness_ns, error);
-    case WG_STEP_COMPRESS:
-        plan->count--;
-        if (strcmp(value->text, "zstd") != 0)
-            WG_TRY(wg_yaml_u32(value, NULL, 1, 19, &level, error));
-        plan->zstd_level = (int)level;
-        return WG_OK;
+        return wg_yaml_locate(
+            self->at, wg_name_check("the metric", spec->name ? spec->name : "", self->error),
+            self->error);
+    case WG_STEP_MAX_JUMP:
+        return plan_max_jump(self, step);
+    case WG_STEP_OPERATOR:
+        return plan_operator(self, step);
     default:
-        return wg_yaml_duration(value, NULL, &step->ns, error);
+        plan->adds |= spec->kind == WG_STEP_REPAIR_TIME ? WG_TIME_REPAIRED
+                      : spec->kind == WG_STEP_RATE      ? WG_DELIVERY_SAMPLED
+                                                        : WG_DELIVERY_DROPPED;
+        return WG_OK;
     }
 }
 
-static wg_status_t check_item(const wg_yaml_t *item, wg_chain_site_t site, wg_error_t *error)
+wg_status_t wg_chain_plan(wg_deployment_t *deployment, const wg_chain_spec_t *spec,
+                          const wg_chain_plan_t **out, wg_error_t *error)
 {
-    if (item->kind != WG_YAML_MAP || item->count != 1)
-        return wg_yaml_fail(item, error, "write each step as '- name: value'");
-    const char *name = item->first->key;
-    int kind = kind_of(name);
-    wg_suggestion_t suggestion = {name};
-    for (size_t i = 0; NAMES[i]; i++)
-        wg_suggestion_offer(&suggestion, NAMES[i]);
-    if (kind < 0 && suggestion.nearest)
-        return wg_yaml_fail_key(item->first, error,
-                                "no middleware is named '%s'; did you mean '%s'?", name,
-                                suggestion.nearest);
-    if (kind < 0)
-        return wg_yaml_fail_key(
-            item->first, error,
-            "no middleware is named '%s'; an operator can be one only on a route that derives "
-            "from another",
-            name);
-    if (kind >= WG_STEP_WATERMARK && site == WG_ON_EDGE)
-        return wg_yaml_fail_key(item->first, error, "'%s' works on a route, not on an edge", name);
-    return WG_OK;
-}
-
-wg_status_t wg_chain_read(wg_deployment_t *deployment, wg_yaml_t *list, const wg_schema_t *schema,
-                          wg_chain_site_t site, const wg_chain_plan_t **out, wg_error_t *error)
-{
+    wg_yaml_t *list = spec->list;
+    size_t count = list ? list->count : 0;
+    while (!list && spec->steps && spec->steps[count].kind)
+        count++;
     *out = NULL;
-    if (!list || (!list->count && list->kind != WG_YAML_SCALAR))
+    if (!count && !(list && list->kind == WG_YAML_SCALAR))
         return WG_OK;
-    if (list->kind != WG_YAML_LIST || list->count > STEPS_MAX)
-        return wg_yaml_fail(list, error, "'middleware' is a list of at most %d steps", STEPS_MAX);
+    if ((list && list->kind != WG_YAML_LIST) || count > WG_MIDDLEWARE_MAX)
+        return wg_yaml_fail(list ? list : spec->at, error,
+                            "'middleware' is a list of at most %d steps", WG_MIDDLEWARE_MAX);
     wg_chain_plan_t *plan =
-        wg_arena_alloc(&deployment->arena, sizeof *plan + list->count * sizeof *plan->steps);
-    plan->schema = schema;
+        wg_arena_alloc(&deployment->arena, sizeof *plan + count * sizeof *plan->steps);
+    plan->schema = spec->from->schema.type;
+    plan->timed =
+        spec->from->time.field[0] || spec->from->identity.producer_kind == WG_PRODUCER_TRANSFORM;
     plan->lateness_ns = WG_NO_TIME;
+    planner_t planner = {deployment, spec, plan, spec->at, error};
     WG_YAML_EACH (item, list) {
-        /* An operator has been moved to the route's `ops`, which marks it. */
-        if (item->first && item->first->used && item->first->key &&
-            !wg_middleware_knows(item->first->key))
-            continue;
-        WG_TRY(check_item(item, site, error));
-        WG_TRY(read_step(deployment, plan, wg_yaml_use(item->first), site == WG_ON_PUBLISHED_ROUTE,
-                         error));
+        wg_middleware_t step;
+        WG_TRY(wg_middleware_read(deployment, item, plan->schema, &step, error));
+        planner.at = item->first;
+        WG_TRY(add_step(&planner, &step));
+    }
+    for (size_t i = 0; !list && i < count; i++) {
+        if (spec->steps[i].kind != WG_STEP_OPERATOR || !spec->operators_applied)
+            WG_TRY(add_step(&planner, &spec->steps[i]));
     }
     *out = plan;
+    return WG_OK;
+}
+
+wg_status_t wg_route_may_bear(const wg_planned_route_t *route, wg_taints_t marks,
+                              const wg_yaml_t *at, wg_error_t *error)
+{
+    wg_descriptor_t *descriptor = route->descriptor;
+    wg_taints_t beyond = descriptor->time.taints ? marks & ~wg_descriptor_bound(descriptor) : 0;
+    if (beyond && route->bounded)
+        return wg_yaml_fail(at, error,
+                            "this may give %s records that bear %s; add that to its 'taints'",
+                            wg_route_short(&descriptor->identity.route).text,
+                            wg_taint_name((unsigned)__builtin_ctzll(beyond)));
+    descriptor->time.taints |= beyond;
     return WG_OK;
 }
 
@@ -176,4 +189,14 @@ int64_t wg_chain_lateness(const wg_chain_plan_t *plan)
 bool wg_chain_has_steps(const wg_chain_plan_t *plan)
 {
     return plan->count;
+}
+
+wg_taints_t wg_chain_adds(const wg_chain_plan_t *plan)
+{
+    return plan ? plan->adds : 0;
+}
+
+wg_taints_t wg_chain_repairs(const wg_chain_plan_t *plan)
+{
+    return plan ? plan->repairs : 0;
 }

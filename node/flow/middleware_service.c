@@ -1,4 +1,10 @@
 /* Applies each route's `middleware` on its owner, and splits the records of a lazy route. */
+#include <stdio.h>
+
+#include "core/base/text.h"
+#include "core/graph/graph.h"
+#include "core/model/compression.h"
+#include "node/flow/item.h"
 #include "node/flow/middleware.h"
 #include "node/node.h"
 #include "node/payload/split.h"
@@ -21,6 +27,7 @@ typedef struct {
     wg_writer_t *promiser;           /* Writes nothing but watermarks. */
     int64_t newest_ns;
     wg_task_t promise;
+    wg_hook_t steps, compression;
 } treated_t;
 
 static wg_status_t check(wg_deployment_t *deployment, void *context, wg_error_t *error)
@@ -29,11 +36,16 @@ static wg_status_t check(wg_deployment_t *deployment, void *context, wg_error_t 
     for (size_t i = 0; i < deployment->routes.count; i++) {
         const wg_planned_route_t *route = deployment->routes.items[i];
         planned_t planned = {route->descriptor};
-        bool sourced = planned.descriptor->identity.producer[0];
-        if (route->listed)
-            WG_TRY(wg_chain_read(
-                deployment, wg_yaml_get(route->yaml, "middleware"), planned.descriptor->schema.type,
-                sourced ? WG_ON_SOURCED_ROUTE : WG_ON_PUBLISHED_ROUTE, &planned.chain, error));
+        wg_chain_spec_t spec = {route->listed ? wg_yaml_get(route->yaml, "middleware") : NULL,
+                                .at = route->yaml, .from = route->descriptor,
+                                .into = route->descriptor};
+        if (route->port) {
+            spec.steps = route->port->middleware;
+            spec.operators_applied = route->port->operators_applied;
+        }
+        WG_TRY(wg_chain_plan(deployment, &spec, &planned.chain, error));
+        WG_TRY(wg_route_may_bear(route, wg_chain_adds(planned.chain),
+                                 spec.list ? spec.list : spec.at, error));
         if (planned.chain || planned.descriptor->schema.lazy)
             WG_PUSH(*config, planned);
     }
@@ -80,66 +92,105 @@ static void keep_lineage(treated_t *self, wg_records_t *records, bool kept)
     self->lineage.count = count;
 }
 
-static wg_batch_t *apply_chain(treated_t *self, wg_batch_t *batch, wg_error_t *error)
+static wg_short_text_t jumps_key(const treated_t *self)
 {
+    wg_short_text_t key;
+    snprintf(key.text, sizeof key.text, "jumps/%016llx",
+             (unsigned long long)wg_route_id(&self->plan.descriptor->identity.route));
+    return key;
+}
+
+static void save_jumps(const treated_t *self)
+{
+    const wg_jumps_t *jumps = wg_chain_jumps(self->chain);
+    if (jumps)
+        wg_store_put(self->mesh->store, wg_text(jumps_key(self).text), WG_KEY(*jumps));
+}
+
+static void load_jumps(const treated_t *self)
+{
+    wg_jumps_t *jumps = wg_chain_jumps(self->chain);
+    wg_buffer_t value = {0};
+    if (jumps && wg_store_get(self->mesh->store, wg_text(jumps_key(self).text), &value) == WG_OK &&
+        value.size == sizeof *jumps)
+        memcpy(jumps, value.data, value.size);
+    wg_buffer_free(&value);
+}
+
+static wg_batch_t *apply_chain(void *context, wg_batch_t *batch, wg_refusal_t *refusal)
+{
+    treated_t *self = context;
+    const wg_descriptor_t *descriptor = self->plan.descriptor;
+    bool timed = descriptor->time.field[0] || wg_chain_jumps(self->chain);
+    wg_taints_t shared = batch->taints & ~wg_chain_repairs(self->plan.chain);
+    wg_error_t error;
+    error.status = WG_OK;
     wg_records_t records;
     wg_records_open(&records, batch);
     self->lineage.count = 0;
-    for (wg_record_t record; !error->status && wg_records_next(&records, &record);) {
-        bool kept = wg_chain_apply(self->chain, batch, &record, error);
-        if (kept) {
+    for (wg_record_t record; !error.status && wg_records_next(&records, &record);) {
+        bool kept = wg_chain_apply(self->chain, batch, &record, &error);
+        if (kept && !(timed && wg_record_lacks_time(&record)))
             self->newest_ns = WG_MAX(self->newest_ns, wg_record_time(batch, &record));
-            record.taints &= ~batch->taints;
+        if (kept) {
+            record.taints &= ~shared;
             wg_builder_add(&self->builder, &record);
         }
+        refusal->left_out += !kept && !error.status;
         keep_lineage(self, &records, kept);
     }
     wg_batch_t *result = wg_builder_finish(&self->builder);
-    if (error->status)
-        wg_error_wrap(error, error->status, "record %llu",
-                      (unsigned long long)batch->sequence + records.index);
+    if (error.status)
+        wg_fail(&refusal->error, error.status, "record %llu: %s",
+                (unsigned long long)batch->sequence + records.index, error.message);
     if (result && result->columns.size > WG_BATCH_MAX_BYTES) {
-        wg_fail(error, WG_LIMIT, "middleware makes a batch larger than %d bytes",
+        wg_fail(&refusal->error, WG_LIMIT, "middleware makes a batch larger than %d bytes",
                 WG_BATCH_MAX_BYTES);
+        refusal->left_out = 0;
         result = wg_batch_cut(result, 0);
     }
     if (result) {
         result->origin = batch->origin;
         result->ingest_ns = batch->ingest_ns;
-        result->taints |= batch->taints;
+        result->taints |= shared;
     }
     wg_batch_release(batch);
     if (self->promiser)
         wg_task_soon(&self->promise);
+    if (descriptor->retention.retained)
+        save_jumps(self);
     return result;
 }
 
-static wg_batch_t *treat(void *context, wg_batch_t *batch, wg_error_t *error)
+static wg_batch_t *compress(void *context, wg_batch_t *batch, wg_refusal_t *refusal)
 {
-    treated_t *self = context;
-    if (self->splitter)
-        batch = wg_splitter_apply(self->splitter, batch, error);
-    return batch && self->chain ? apply_chain(self, batch, error) : batch;
+    (void)refusal;
+    return wg_batch_compress(batch, wg_chain_zstd_level(((treated_t *)context)->plan.chain));
 }
 
 static treated_t *start_route(wg_node_t *node, planned_t plan)
 {
     const wg_route_t *route = &plan.descriptor->identity.route;
     treated_t *self = WG_NEW(treated_t);
-    *self = (treated_t){.mesh = node->mesh, .plan = plan, .newest_ns = WG_NO_TIME};
-    wg_treatment_t treatment = {treat, self, plan.chain ? wg_chain_zstd_level(plan.chain) : 0};
+    *self = (treated_t){.mesh = node->mesh,
+                        .plan = plan,
+                        .newest_ns = WG_NO_TIME,
+                        .steps = {WG_HOOK_MIDDLEWARE, apply_chain, self},
+                        .compression = {WG_HOOK_ENCODING, compress, self}};
+    wg_task_init(&self->promise, node->loop, promise, self);
     bool promises = plan.chain && wg_chain_lateness(plan.chain) != WG_NO_TIME;
-    if (promises || (plan.chain && wg_chain_has_steps(plan.chain)))
+    if (promises || (plan.chain && wg_chain_has_steps(plan.chain))) {
         self->chain = wg_chain_create(plan.chain, node->loop, wg_route_short(route).text);
+        load_jumps(self);
+        wg_mesh_hook(node->mesh, route, &self->steps);
+    }
+    if (plan.chain && wg_chain_zstd_level(plan.chain))
+        wg_mesh_hook(node->mesh, route, &self->compression);
     if (promises)
         self->promiser = wg_writer_open(
             node->mesh, &(wg_write_spec_t){.route = *route, .producer = "watermark"});
-    if (plan.descriptor->schema.lazy) {
+    if (plan.descriptor->schema.lazy)
         self->splitter = wg_splitter_create(node->mesh, plan.descriptor);
-        treatment.companion = wg_payload_route(route);
-    }
-    wg_task_init(&self->promise, node->loop, promise, self);
-    wg_mesh_treat(node->mesh, route, &treatment);
     return self;
 }
 
@@ -155,10 +206,17 @@ static wg_status_t start(wg_node_t *node, const void *context, void **state, wg_
     return WG_OK;
 }
 
+static void drain(void *state)
+{
+    WG_LIST_EACH (treated_t, self, (wg_list_t *)state, link)
+        save_jumps(self);
+}
+
 static void stop(void *state)
 {
     WG_LIST_EACH (treated_t, self, (wg_list_t *)state, link) {
-        wg_mesh_treat(self->mesh, &self->plan.descriptor->identity.route, NULL);
+        wg_mesh_unhook(&self->steps);
+        wg_mesh_unhook(&self->compression);
         wg_task_cancel(&self->promise);
         wg_writer_close(self->promiser);
         wg_splitter_destroy(self->splitter);
@@ -177,4 +235,5 @@ const wg_service_t wg_middleware_service = {.name = "middleware",
                                             .check = check,
                                             .release = release,
                                             .start = start,
+                                            .drain = drain,
                                             .stop = stop};

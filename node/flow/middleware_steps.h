@@ -1,39 +1,34 @@
-/* A chain of middleware as it is read from the file. Internal to middleware. */
+/* A chain of middleware as it is compiled. Internal to middleware. */
 #pragma once
 
 #include "core/expression/expression.h"
 #include "node/flow/middleware.h"
+#include "node/flow/operator_step.h"
 
-typedef enum {
-    WG_STEP_VALIDATE,
-    WG_STEP_REPAIR_TIME,
-    WG_STEP_DEADLINE,
-    WG_STEP_IDEMPOTENT,
-    WG_STEP_REDACT,
-    WG_STEP_RATE,
-    WG_STEP_CORRELATE,
-    WG_STEP_METRIC,
-    WG_STEP_WATERMARK,
-    WG_STEP_COMPRESS,
-} wg_step_kind_t;
-
-typedef enum { WG_ELSE_REJECT, WG_ELSE_DROP, WG_ELSE_MARK } wg_otherwise_t;
-
+/* A wg_middleware_t with its defaults filled in and its names looked up. */
 typedef struct {
-    wg_step_kind_t kind;
-    const char *text; /* The condition, or the metric's name. */
+    wg_middleware_t spec;
     const wg_expression_t *condition;
-    wg_otherwise_t otherwise;
-    int64_t ns;
-    int field; /* -1 for none. */
-    uint32_t window;
+    const wg_flow_t *flow; /* Of an operator. */
+    int field;             /* -1 for none. */
     bool redacted[WG_FIELDS_MAX];
-} wg_step_t;
+} wg_chain_step_t;
 
 struct wg_chain_plan {
     const wg_schema_t *schema;
+    bool timed; /* Its records should bring their own event time. */
+    bool judges_jumps;
     int zstd_level;
     int64_t lateness_ns;
+    wg_taints_t adds, repairs;
     size_t count;
-    wg_step_t steps[];
+    wg_chain_step_t steps[];
 };
+
+/* By kind, as the file writes them, ending with NULL at WG_STEP_OPERATOR. */
+extern const char *const wg_middleware_names[];
+
+/* Reads one item of a list. `step->kind` is 0 for an operator that has joined the route's `ops`. */
+WG_NODISCARD wg_status_t wg_middleware_read(wg_deployment_t *deployment, wg_yaml_t *item,
+                                            const wg_schema_t *schema, wg_middleware_t *step,
+                                            wg_error_t *error);

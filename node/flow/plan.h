@@ -14,6 +14,7 @@ enum { WG_GROUPS_MAX = 16, WG_DEFAULT_WINDOW = 16 };
 typedef struct {
     wg_planned_route_t *route; /* Of an input, NULL until `named` is resolved. */
     wg_yaml_t *named, *connection;
+    const wg_middleware_t *steps; /* If a library gave them, in place of those of `connection`. */
     const wg_chain_plan_t *chain;
     uint32_t weight, priority; /* Of an input. */
     uint32_t group, window;    /* Of a sink. */
@@ -56,6 +57,7 @@ typedef struct {
     wg_end_plan_t input, sink;
     bool own_queue;
     const wg_queue_spec_t *queue;
+    const wg_middleware_t *steps;
     wg_yaml_t *yaml;
 } wg_connection_plan_t;
 

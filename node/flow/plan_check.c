@@ -1,18 +1,6 @@
 /* Completes and checks the mailboxes and connections, once every route has its node and schema. */
 #include "node/flow/plan.h"
 
-/* RFC 13.1, by wg_pressure_t. Those that a mailbox has are its overflow policies. */
-static const char *const PRESSURES[] = {"",
-                                        "block",
-                                        "drop_oldest",
-                                        "drop_newest",
-                                        "coalesce_latest",
-                                        "deadline_drop",
-                                        "spill_to_store",
-                                        "",
-                                        "sample",
-                                        "priority_queue",
-                                        NULL};
 _Static_assert((int)WG_PRESSURE_REJECT_WRITE == (int)WG_OVERFLOW_REJECT_WRITE,
                "the policies differ");
 enum { CONTROL_LANE_CAPACITY = 64 };
@@ -22,6 +10,15 @@ static wg_route_text_t name_of(const wg_planned_route_t *route)
     return wg_route_short(&route->descriptor->identity.route);
 }
 
+/* RFC 13.1: the overflow policies of a mailbox but one, and two more. */
+static const char *pressure_name(int pressure)
+{
+    return pressure < WG_PRESSURE_REJECT_WRITE      ? wg_overflow_names[pressure]
+           : pressure == WG_PRESSURE_SAMPLE         ? "sample"
+           : pressure == WG_PRESSURE_PRIORITY_QUEUE ? "priority_queue"
+                                                    : "";
+}
+
 /* Reads one layer of an edge's settings over those that it has. */
 static wg_status_t read_layer(wg_yaml_t *layer, wg_mailbox_plan_t *plan, int *pressure,
                               wg_error_t *error)
@@ -29,7 +26,10 @@ static wg_status_t read_layer(wg_yaml_t *layer, wg_mailbox_plan_t *plan, int *pr
     if (!layer)
         return WG_OK;
     WG_TRY(wg_yaml_map(layer, NULL, &layer, error));
-    WG_TRY(wg_yaml_enum(layer, "pressure", PRESSURES, pressure, error));
+    const char *names[WG_PRESSURE_PRIORITY_QUEUE + 2] = {0};
+    for (int i = 0; i <= WG_PRESSURE_PRIORITY_QUEUE; i++)
+        names[i] = pressure_name(i);
+    WG_TRY(wg_yaml_enum(layer, "pressure", names, pressure, error));
     WG_TRY(wg_yaml_u32(layer, "every", 2, 1000000, &plan->policy.sample_every, error));
     WG_TRY(wg_yaml_bool(layer, "durable", &plan->durable, error));
     return wg_flow_read_capacity(layer, plan, error);
@@ -73,14 +73,15 @@ static wg_status_t settle_edge(wg_deployment_t *deployment, wg_mailbox_plan_t *p
     if (pressure == WG_PRESSURE_PRIORITY_QUEUE)
         policy->ordering = WG_PRIORITY_STABLE;
     wg_deployment_note(deployment, "%s -> %s: %s, capacity %llu, %s", name_of(source).text,
-                       name_of(sink).text, PRESSURES[pressure],
+                       name_of(sink).text, pressure_name(pressure),
                        (unsigned long long)policy->capacity,
                        plan->durable ? "durable" : "volatile");
     return WG_OK;
 }
 
 static wg_status_t check_end(wg_deployment_t *deployment, const wg_mailbox_plan_t *plan,
-                             wg_end_plan_t *end, wg_error_t *error)
+                             wg_end_plan_t *end, const wg_planned_route_t *from,
+                             const wg_planned_route_t *into, wg_error_t *error)
 {
     const wg_schema_t *schema = end->route->descriptor->schema.type;
     if (!wg_schema_equal(schema, plan->schema))
@@ -89,8 +90,13 @@ static wg_status_t check_end(wg_deployment_t *deployment, const wg_mailbox_plan_
                             "'map' between them",
                             name_of(end->route).text, schema ? schema->name : "raw bytes",
                             plan->schema ? plan->schema->name : "raw bytes");
-    return wg_chain_read(deployment, wg_yaml_get(end->connection, "middleware"), schema, WG_ON_EDGE,
-                         &end->chain, error);
+    wg_chain_spec_t spec = {wg_yaml_get(end->connection, "middleware"), end->steps, end->named,
+                            .from = from->descriptor, .into = into->descriptor};
+    WG_TRY(wg_chain_plan(deployment, &spec, &end->chain, error));
+    if (end->route == into && !plan->ingress)
+        return WG_OK; /* The steps of a connection are at its other end. */
+    wg_taints_t passed = from->descriptor->time.taints & ~wg_chain_repairs(end->chain);
+    return wg_route_may_bear(into, passed | wg_chain_adds(end->chain), end->named, error);
 }
 
 static wg_status_t read_fields(wg_deployment_t *deployment, wg_mailbox_plan_t *plan,
@@ -139,14 +145,15 @@ static wg_status_t complete(wg_deployment_t *deployment, wg_mailbox_plan_t *plan
 
     for (size_t i = plan->ingress != NULL; i < plan->inputs.count; i++) {
         wg_end_plan_t *input = &plan->inputs.items[i];
-        WG_TRY(check_end(deployment, plan, input, error));
+        WG_TRY(check_end(deployment, plan, input, input->route,
+                         plan->ingress ? entry : plan->sinks.items[0].route, error));
         if (plan->ingress)
             wg_deployment_edge(deployment, wg_planned_name(input->route), wg_planned_name(entry),
                                false, input->named);
     }
     for (size_t i = 0; i < plan->sinks.count; i++) {
         wg_end_plan_t *sink = &plan->sinks.items[i];
-        WG_TRY(check_end(deployment, plan, sink, error));
+        WG_TRY(check_end(deployment, plan, sink, entry, sink->route, error));
         wg_deployment_edge(deployment, wg_planned_name(entry), wg_planned_name(sink->route),
                            plan->ingress, sink->named);
     }

@@ -118,6 +118,7 @@ wg_status_t wg_flow_connect(wg_deployment_t *deployment, wg_flow_plan_t *flow,
 {
     wg_mailbox_plan_t *from = mailbox_of(flow, &connection->from, "egress");
     wg_mailbox_plan_t *to = mailbox_of(flow, &connection->to, "ingress");
+    (from ? &connection->sink : &connection->input)->steps = connection->steps;
     if (from && connection->own_queue)
         return wg_yaml_fail(connection->yaml, error,
                             "the queue of this connection is mailbox %s; set 'overflow' and "

@@ -4,11 +4,6 @@
 #include "node/engine/plan.h"
 #include "node/flow/plan.h"
 
-static const wg_graph_t *graph_of(const wg_deployment_t *deployment)
-{
-    return ((const wg_engine_plan_t *)wg_deployment_config(deployment, &wg_engine_service))->graph;
-}
-
 void wg_flow_apply_queue(const wg_queue_spec_t *queue, wg_mailbox_plan_t *plan)
 {
     wg_backlog_policy_t *policy = &plan->policy;
@@ -43,7 +38,8 @@ static wg_status_t plan_mailbox(const wg_mailbox_spec_t *spec, wg_mailbox_plan_t
     if (spec->delivery == WG_KEY_AFFINE && policy->ordering != WG_KEYED_FIFO)
         return wg_yaml_fail(plan->yaml, error, "mailbox %s is key-affine, so its ordering is keyed",
                             plan->name);
-    for (size_t i = 0; spec->groups[i]; i++) {
+    plan->lane = spec->lane ? spec->lane : plan->lane;
+    for (size_t i = 0; spec->groups && spec->groups[i]; i++) {
         if (i == (spec->delivery == WG_MPMC_REPLICATED ? WG_GROUPS_MAX : 1))
             return wg_yaml_fail(plan->yaml, error, "mailbox %s has too many groups", plan->name);
         WG_SET_TEXT(plan->groups[i], spec->groups[i]);
@@ -56,7 +52,7 @@ wg_status_t wg_flow_add_graph_mailboxes(wg_deployment_t *deployment, wg_flow_pla
                                         wg_error_t *error)
 {
     wg_yaml_t *at = wg_yaml_first(wg_yaml_peek(deployment->yaml, "libraries"));
-    for (const wg_graph_mailbox_t *mailbox = graph_of(deployment)->mailboxes; mailbox;
+    for (const wg_graph_mailbox_t *mailbox = wg_engine_graph(deployment)->mailboxes; mailbox;
          mailbox = mailbox->next) {
         wg_mailbox_plan_t *plan = wg_flow_add(deployment, flow, at);
         WG_TRY(plan_mailbox(&mailbox->spec, plan, error));
@@ -69,7 +65,8 @@ wg_status_t wg_flow_add_graph_connections(wg_deployment_t *deployment, wg_flow_p
                                           wg_error_t *error)
 {
     wg_yaml_t *at = wg_yaml_first(wg_yaml_peek(deployment->yaml, "libraries"));
-    for (const wg_graph_edge_t *edge = graph_of(deployment)->edges; edge; edge = edge->next) {
+    for (const wg_graph_edge_t *edge = wg_engine_graph(deployment)->edges; edge;
+         edge = edge->next) {
         const wg_edge_spec_t *spec = &edge->spec;
         wg_connection_plan_t connection = {
             .from = edge->from,
@@ -81,6 +78,7 @@ wg_status_t wg_flow_add_graph_connections(wg_deployment_t *deployment, wg_flow_p
                      .window = spec->window ? spec->window : WG_DEFAULT_WINDOW},
             .own_queue = spec->queue.pressure || spec->queue.capacity_records,
             .queue = &spec->queue,
+            .steps = spec->middleware,
             .yaml = at};
         /* A sink that was declared without a schema takes that of its source. */
         wg_planned_route_t *sink = wg_deployment_route(deployment, &edge->to);

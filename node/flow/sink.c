@@ -69,7 +69,7 @@ bool wg_sink_is_active(const struct wg_sink *sink)
     wg_route_facts_t facts;
     return !sink->on_demand || (wg_mesh_route_facts(sink->mailbox->node->mesh,
                                                     &sink->descriptor->identity.route, &facts) &&
-                                facts.readers);
+                                facts.followers);
 }
 
 void wg_sink_flush(struct wg_sink *sink)

@@ -6,7 +6,7 @@
 #include "core/model/columns.h"
 #include "core/model/extra.h"
 #include "mesh/bookmarks.h"
-#include "node/config/deployment.h"
+#include "node/engine/plan.h"
 #include "node/payload/opening.h"
 
 #define RETRY_NS WG_SECONDS(1)
@@ -29,14 +29,19 @@ static wg_status_t resolve_chunks(void *context, wg_deployment_t *deployment,
     return wg_deployment_infer(route, headers->descriptor->identity.node, NULL, error);
 }
 
-static wg_status_t declare_lazy(wg_deployment_t *deployment, planned_t *plan, wg_error_t *error)
+static wg_status_t read_lazy(wg_yaml_t *yaml, wg_lazy_spec_t *spec, wg_error_t *error)
+{
+    spec->enabled = true;
+    if (yaml->kind != WG_YAML_MAP)
+        return wg_yaml_bool(yaml, NULL, &spec->enabled, error);
+    WG_TRY(wg_yaml_duration(yaml, "lease", &spec->lease_ns, error));
+    return wg_yaml_size(yaml, "max", &spec->max_bytes, error);
+}
+
+static wg_status_t declare_lazy(wg_deployment_t *deployment, planned_t *plan,
+                                const wg_lazy_spec_t *spec, wg_error_t *error)
 {
     wg_descriptor_t *headers = plan->route->descriptor;
-    bool lazy = true;
-    if (plan->yaml->kind != WG_YAML_MAP)
-        WG_TRY(wg_yaml_bool(plan->yaml, NULL, &lazy, error));
-    if (!lazy)
-        return WG_OK;
     if (headers->identity.route.variant != WG_VARIANT_META ||
         headers->identity.route.plane != WG_PLANE_READ)
         return wg_yaml_fail_key(plan->yaml, error,
@@ -47,10 +52,10 @@ static wg_status_t declare_lazy(wg_deployment_t *deployment, planned_t *plan, wg
     chunks->retention = headers->retention;
     if (!headers->retention.retained)
         chunks->retention.max_age_ns = DEFAULT_LEASE_NS;
-    if (plan->yaml->kind == WG_YAML_MAP) {
-        WG_TRY(wg_yaml_duration(plan->yaml, "lease", &chunks->retention.max_age_ns, error));
-        WG_TRY(wg_yaml_size(plan->yaml, "max", &chunks->retention.max_bytes, error));
-    }
+    if (spec->lease_ns)
+        chunks->retention.max_age_ns = spec->lease_ns;
+    if (spec->max_bytes)
+        chunks->retention.max_bytes = spec->max_bytes;
     chunks->retention.retained = headers->schema.lazy = true;
     chunks->flow.lane = WG_LANE_PAYLOAD;
     headers->retention.payload_lease_ns = chunks->retention.max_age_ns;
@@ -62,7 +67,8 @@ static wg_status_t resolve_opened(void *context, wg_deployment_t *deployment,
                                   wg_planned_route_t *route, wg_error_t *error)
 {
     planned_t *plan = context;
-    WG_TRY(wg_deployment_source(deployment, plan->yaml, &plan->other, error));
+    WG_TRY(plan->other ? wg_deployment_resolve(deployment, plan->other, error)
+                       : wg_deployment_source(deployment, plan->yaml, &plan->other, error));
     const wg_descriptor_t *source = plan->other->descriptor;
     wg_deployment_edge(deployment, &source->identity.route, &route->descriptor->identity.route,
                        false, plan->yaml);
@@ -78,23 +84,45 @@ static planned_t *add(wg_deployment_t *deployment, config_t *config, planned_t p
     return kept;
 }
 
+static wg_status_t declare_opened(wg_deployment_t *deployment, config_t *config, planned_t plan,
+                                  wg_error_t *error)
+{
+    return wg_deployment_claim(
+        plan.route,
+        &(wg_claim_t){"open", WG_PRODUCER_TRANSFORM, resolve_opened, add(deployment, config, plan)},
+        error);
+}
+
+static wg_planned_route_t *route_of(const wg_deployment_t *deployment, const wg_graph_port_t *port)
+{
+    return wg_deployment_route(deployment, &port->descriptor->identity.route);
+}
+
 static wg_status_t declare(wg_deployment_t *deployment, void **out, wg_error_t *error)
 {
     config_t *config = *out = WG_NEW(config_t);
     for (size_t i = 0; i < deployment->routes.count; i++) {
         wg_planned_route_t *route = deployment->routes.items[i];
-        wg_yaml_t *lazy = route->listed ? wg_yaml_get(route->yaml, "lazy") : NULL;
-        wg_yaml_t *open =
-            route->listed ? wg_yaml_get(wg_yaml_peek(route->yaml, "from"), "open") : NULL;
+        wg_yaml_t *yaml = route->listed ? route->yaml : NULL, *lazy = wg_yaml_get(yaml, "lazy");
+        wg_yaml_t *open = wg_yaml_get(wg_yaml_peek(yaml, "from"), "open");
+        wg_lazy_spec_t spec = route->port ? route->port->lazy : (wg_lazy_spec_t){0};
         if (lazy)
-            WG_TRY(declare_lazy(deployment, add(deployment, config, (planned_t){route, NULL, lazy}),
-                                error));
+            WG_TRY(read_lazy(lazy, &spec, error));
+        planned_t plan = {route, NULL, lazy ? lazy : route->yaml};
+        if (spec.enabled)
+            WG_TRY(declare_lazy(deployment, add(deployment, config, plan), &spec, error));
         if (open)
-            WG_TRY(wg_deployment_claim(
-                route,
-                &(wg_claim_t){"open", WG_PRODUCER_TRANSFORM, resolve_opened,
-                              add(deployment, config, (planned_t){route, NULL, open, true})},
-                error));
+            WG_TRY(declare_opened(deployment, config, (planned_t){route, NULL, open, true}, error));
+    }
+    const wg_graph_t *graph = wg_engine_graph(deployment);
+    for (size_t i = 0; i < graph->ports.count; i++) {
+        const wg_graph_port_t *port = graph->ports.items[i];
+        if (!port->opens.id)
+            continue;
+        wg_planned_route_t *route = route_of(deployment, port);
+        planned_t plan = {route, route_of(deployment, wg_graph_port(graph, port->opens.id)),
+                          route->yaml, true};
+        WG_TRY(declare_opened(deployment, config, plan, error));
     }
     return WG_OK;
 }

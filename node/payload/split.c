@@ -11,6 +11,8 @@ struct wg_splitter {
     const wg_batch_t *batch;
     wg_buffer_t id, extra;
     wg_error_t *error;
+    uint64_t good; /* Records before the first that is refused. */
+    wg_hook_t hook;
 };
 
 /* Publishers wait while chunks would, so that a reference can name where its chunks are. */
@@ -77,8 +79,10 @@ static bool take_payload(const wg_splitter_t *self, wg_record_t *record, wg_byte
 
 static void split_record(void *context, uint64_t index, wg_record_t *record)
 {
-    (void)index;
     wg_splitter_t *self = context;
+    if (self->error->status)
+        return;
+    self->good = index;
     wg_bytes_t payload, given = wg_extra_bytes(record->extra, WG_EXTRA_PAYLOAD_REF);
     wg_payload_ref_t ref = {0};
     uint8_t digest[WG_DIGEST_BYTES];
@@ -103,17 +107,16 @@ static void split_record(void *context, uint64_t index, wg_record_t *record)
     record->extra = wg_buffer_bytes(&self->extra);
 }
 
-wg_batch_t *wg_splitter_apply(wg_splitter_t *self, wg_batch_t *batch, wg_error_t *error)
+static wg_batch_t *split(void *context, wg_batch_t *batch, wg_refusal_t *refusal)
 {
+    wg_splitter_t *self = context;
     self->batch = batch;
-    self->error = error;
+    self->error = &refusal->error;
+    self->good = 0;
     wg_batch_t *headers = wg_batch_rewrite(batch, 0, batch->count, split_record, self);
     wg_batch_release(batch);
     on_writer(self);
-    if (!error->status)
-        return headers;
-    wg_batch_release(headers);
-    return NULL;
+    return refusal->error.status ? wg_batch_cut(headers, self->good) : headers;
 }
 
 wg_splitter_t *wg_splitter_create(wg_mesh_t *mesh, const wg_descriptor_t *descriptor)
@@ -125,6 +128,8 @@ wg_splitter_t *wg_splitter_create(wg_mesh_t *mesh, const wg_descriptor_t *descri
                                                            .kind = WG_PRODUCER_TRANSFORM,
                                                            .changed = on_writer,
                                                            .context = self});
+    self->hook = (wg_hook_t){WG_HOOK_FRAMING, split, self};
+    wg_mesh_hook(mesh, &descriptor->identity.route, &self->hook);
     on_writer(self);
     return self;
 }
@@ -134,6 +139,7 @@ void wg_splitter_destroy(wg_splitter_t *self)
     if (!self)
         return;
     wg_mesh_hold(self->mesh, &self->descriptor->identity.route, false);
+    wg_mesh_unhook(&self->hook);
     wg_writer_close(self->writer);
     wg_buffer_free(&self->id);
     wg_buffer_free(&self->extra);

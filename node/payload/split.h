@@ -9,7 +9,5 @@ typedef struct wg_splitter wg_splitter_t;
 
 /* Borrows the descriptor. */
 wg_splitter_t *wg_splitter_create(wg_mesh_t *mesh, const wg_descriptor_t *descriptor);
-/* As a wg_admit_t. */
-wg_batch_t *wg_splitter_apply(wg_splitter_t *self, wg_batch_t *batch, wg_error_t *error);
 /* Accepts NULL. */
 void wg_splitter_destroy(wg_splitter_t *self);

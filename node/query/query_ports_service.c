@@ -24,6 +24,7 @@ typedef struct ports {
     wg_records_t records;
     slot_t slots[OPEN_MAX];
     wg_task_t pump;
+    wg_hook_t hook;
 } ports_t;
 
 typedef struct {
@@ -48,7 +49,7 @@ static void compare_party(void *context, const wg_party_facts_t *party)
 }
 
 /* Notes who asks while the connection is still there to prove it. */
-static wg_batch_t *admit(void *context, wg_batch_t *batch, wg_error_t *error)
+static wg_batch_t *admit(void *context, wg_batch_t *batch, wg_refusal_t *refusal)
 {
     ports_t *ports = context;
     if (wg_map_get(&ports->askers, WG_KEY(batch->origin.incarnation)))
@@ -56,7 +57,7 @@ static wg_batch_t *admit(void *context, wg_batch_t *batch, wg_error_t *error)
     search_t search = {ports, batch->origin.producer};
     wg_mesh_each_party(ports->node->mesh, compare_party, &search);
     if (!search.caller || search.doubtful) {
-        wg_fail(error, WG_DENIED,
+        wg_fail(&refusal->error, WG_DENIED,
                 "publish queries on the node that is to answer, under a producer name of your own");
         wg_batch_release(batch);
         return NULL;
@@ -179,7 +180,8 @@ static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_e
     wg_task_init(&ports->pump, node->loop, pump, ports);
     ports->requests = declare_port(node->mesh, WG_VARIANT_QUERY_REQUEST);
     ports->responses = declare_port(node->mesh, WG_VARIANT_QUERY_RESPONSE);
-    wg_mesh_intercept(node->mesh, &ports->requests, admit, ports);
+    ports->hook = (wg_hook_t){WG_HOOK_GATE, admit, ports};
+    wg_mesh_hook(node->mesh, &ports->requests, &ports->hook);
     ports->writer =
         wg_writer_open(node->mesh, &(wg_write_spec_t){ports->responses, .producer = "query",
                                                       .kind = WG_PRODUCER_QUERY_SERVICE,
@@ -196,7 +198,7 @@ static void stop(void *state)
     ports_t *ports = state;
     for (size_t i = 0; i < OPEN_MAX; i++)
         wg_query_cancel(ports->slots[i].query);
-    wg_mesh_intercept(ports->node->mesh, &ports->requests, NULL, NULL);
+    wg_mesh_unhook(&ports->hook);
     wg_task_cancel(&ports->pump);
     wg_batch_release(ports->batch);
     wg_reader_close(ports->reader);

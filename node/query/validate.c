@@ -49,12 +49,14 @@ static void check_route(void *context, const wg_route_facts_t *facts)
     if (listing && listing->rival)
         wg_json_set_format(finding(query, facts->route, "violation", "two_owners"), "text",
                            "both %s and %s claim it", listing->node, listing->rival);
-    wg_taints_t bound = facts->descriptor->time.taints, beyond = bound ? facts->taints & ~bound : 0;
+    const wg_descriptor_t *descriptor = facts->descriptor;
+    wg_taints_t beyond =
+        descriptor->time.taints ? facts->taints & ~wg_descriptor_bound(descriptor) : 0;
     if (beyond)
         wg_json_set_format(finding(query, facts->route, "warning", "taints"), "text",
                            "it has carried %s, which it does not declare",
                            wg_taint_name((unsigned)__builtin_ctzll(beyond)));
-    check_copies(query, facts->descriptor);
+    check_copies(query, descriptor);
 }
 
 /* Of the file's values and the paths to them, whatever the order of keys; 0 if it has none. What a

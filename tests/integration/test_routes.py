@@ -65,7 +65,9 @@ NOW = time.time()
     ("rate: 1s", [(1, 1, ""), (1.5, 2, ""), (2, 3, "")], [1, 3], "DELIVERY_SAMPLED"),
     ("idempotent: {key: who, window: 1}", [(1, 1, "p"), (1, 2, "p"), (1, 3, "q"), (1, 4, "p")],
      [1, 3, 4], None),
-], ids=["drop", "mark", "repair_time", "deadline", "rate", "idempotent"])
+    ("set: {v: v * 2}", [(1, 1, ""), (2, 3, "")], [2, 6], None),
+    ("dedupe: {within: 1m, by: who}", [(1, 1, "p"), (2, 2, "p"), (3, 3, "q")], [1, 3], None),
+], ids=["drop", "mark", "repair_time", "deadline", "rate", "idempotent", "set", "dedupe"])
 @pytest.mark.parametrize("site", ["route", "edge"])
 def test_middleware_shows_in_the_taints(mesh, site, step, rows, kept, taint):
     steps = f"middleware: [{{{step}}}, {{correlate: v}}]"
@@ -114,6 +116,78 @@ def test_the_records_before_a_refused_one_are_kept(mesh, bad, cause):
                 status=2).err
     assert cause in err and "published: 2" in err
     assert [row["v"] for row in b.run("replay", R).rows] == [1, 2]
+
+
+def test_records_that_were_left_out_before_a_refused_one_count_as_published(mesh):
+    ingress = "write.internal.box.mailbox.ingress"
+    deploy(mesh, f"""
+        routes:
+          {R}: {{node: a, schema: Sample, retain: true, middleware: [
+                {{idempotent: who}}, {{validate: {{that: v != 0, else: drop}}}}, {{validate: v > 0}}]}}
+          {ingress}: {{middleware: [{{idempotent: who}}]}}
+        mailboxes:
+          box: {{node: a, schema: Sample, delivery: mpmc_unique, capacity: 3,
+                overflow: reject_write}}
+        """)
+    a, b = mesh.up("a", "b")
+    rows = [(1, 1, "p"), (2, 0, "q"), (3, 3, "p"), (4, 4, "r"), (5, -5, "s"), (6, 6, "t")]
+    err = b.run("pub", R, *JSONL, input=samples(*rows), status=2).err
+    assert "record 5: it fails" in err and "published: 4" in err
+    b.run("pub", R, *JSONL, input=samples((5, 5, "s")))  # A refused key is not a repeat.
+    assert [row["v"] for row in b.run("replay", R).rows] == [1, 4, 5]
+
+    rows = [(0, n, who) for n, who in enumerate("ppqrstu")]
+    err = a.run("pub", ingress, *JSONL, input=samples(*rows), status=None).err
+    taken = int(re.search(r"published: (\d+)", err)[1])
+    got = a.run("take", "box", "--count", taken - 1).rows
+    for row in rows[taken:]:
+        a.run("pub", ingress, *JSONL, input=samples(row))
+        got += a.run("take", "box", "--count", 1).rows
+    assert "is full" in err and [row["who"] for row in got] == list("pqrstu")
+
+
+def test_a_published_route_corrects_its_clock(mesh):
+    deploy(mesh, f"""
+        routes:
+          {R}:
+            node: a
+            schema: Sample
+            time: {{field: t, unit: s}}
+            clock: gps
+            retain: true
+            middleware: [{{affine_clock_repair: {{to: gps, offset: 10s, drift_ppm: 100000}}}}]
+          read.raw.t.t.y: {{from: {R}, retain: true, ops: [{{map: {{t: meta.time}}}}]}}
+        """)
+    a = mesh.node("a")
+    a.run("pub", R, *JSONL, input=samples((0, 0, ""), (20, 0, "")))
+    got = a.run("sub", "read.raw.t.t.y", "--from", "start", "--count", 2, "--envelope").rows
+    assert [(row["t"], row["envelope"]["taints"]) for row in got] == [
+        (10, ["TIME_REPAIRED"]), (32, ["TIME_REPAIRED"])]
+
+
+@pytest.mark.parametrize("cuts", [[], [1, 2, 3, 4, 6, 8, 9]], ids=["whole", "cut"])
+def test_a_false_time_is_late_and_a_real_jump_is_believed(mesh, cuts):
+    deploy(mesh, f"""
+        routes:
+          {R}: {{node: a, schema: Sample, time: {{field: t, unit: s}}, retain: true,
+                middleware: [{{max_jump: 1m}}, {{watermark: 0s}}]}}
+          read.raw.t.t.y:
+            from: {R}
+            retain: true
+            ops: [{{window: {{width: 10s, aggregate: {{n: count}}, late: read.raw.t.t.late}}}}]
+        """)
+    times = [1, 2, 1e9, 3, 2e9, 3e9, 4e9, 11, 500, 501, 502, 503, 510]
+    a = mesh.node("a")
+    for first, end in zip([0, *cuts], [*cuts, None]):
+        a.run("pub", R, *JSONL, input=samples(*((t, 0, "") for t in times[first:end])))
+        if end in (2, 9):
+            a.kill()
+            a.start()
+    windows = a.run("sub", "read.raw.t.t.y", "--from", "start", "--count", 3).rows
+    assert [(row["window_start"], row["n"]) for row in windows] == [(0, 3), (10, 1), (500, 2)]
+    assert [row["t"] for row in a.run("replay", "read.raw.t.t.late").rows] == [
+        1e9, 2e9, 3e9, 4e9, 500, 501]
+    assert a.counter("time_jumps_total") == (1 if cuts else 6)
 
 
 def test_replay_since_a_time_admits_what_was_evicted(mesh):
@@ -181,7 +255,15 @@ def test_live_records_overtake_the_backlog_on_a_link_with_a_budget(mesh):
     ("templates: {read.raw.x.y.z: {each: {n: [p]}, node: a}}", "each is in its name"),
     (f"routes: {{{R}: {{node: a, aliases: [{R}]}}}}", "cannot be an alias"),
     (f"routes: {{{R}: {{node: a, middleware: [{{compres: 3}}]}}}}", "did you mean 'compress'"),
-    (f"routes: {{{R}: {{node: a, middleware: [{{throttle: 1s}}]}}}}", "derives"),
+    *((f"routes: {{{R}: {{node: a, schema: Sample, {keys}}}}}", cause) for keys, cause in [
+        ("middleware: [{resequence: 1s}]", "holds records back"),
+        ("middleware: [{map: {v: v}}]", "second route that derives"),
+        ("middleware: [{affine_clock_repair: gps}]", "'clock: gps'"),
+        ("middleware: [{max_jump: 1h}]", "'time' field"),
+        ("middleware: [{rate: 1s}], taints: [TIME_ESTIMATED]", "bear DELIVERY_SAMPLED")]),
+    (f"""routes: {{{R}: {{node: a, taints: [TRUST_UNVERIFIED]}},
+                   read.raw.t.t.y: {{taints: [TIME_ESTIMATED]}}}}
+connect: [{{from: {R}, to: read.raw.t.t.y}}]""", "bear TRUST_UNVERIFIED"),
     (f"routes: {{{R}: {{node: a, schema: Sample, middleware: [{{redact: whom}}]}}}}", "who"),
     (f"routes: {{{R}: {{node: a, pressure: block}}}}", "derives from one other"),
     ("links: [{between: [a], budget: 1MB}]", "between: [A, B]"),

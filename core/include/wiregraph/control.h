@@ -5,7 +5,7 @@
 #include <wiregraph/status.h>
 
 /* One epoch. Each array holds the numeric and bool fields in the order of the deployment file:
- * route by route, and field by field. */
+ * route by route, and field by field. A release may add members at its end. */
 typedef struct {
     uint64_t epoch;       /* From 1. */
     double dt;            /* Seconds since the last epoch that ran; 0 in the first. */

@@ -5,7 +5,7 @@
 #ifndef WIREGRAPH_GRAPH_H
 #define WIREGRAPH_GRAPH_H
 
-#include <wiregraph/operators.h>
+#include <wiregraph/port.h>
 
 typedef struct wg_graph wg_graph_t;
 
@@ -18,18 +18,14 @@ typedef struct {
     uint32_t id;
 } wg_stream_t;
 
+/* The defaults and middleware of the routes that begin with the same parts. */
 typedef struct {
-    wg_route_t route;
-    const char *node;          /* NULL puts a derived route where its first input is. */
-    const wg_schema_t *schema; /* NULL for raw bytes, or for whatever is connected to it. */
-    const char *time_field;    /* Gives the event time; NULL for the time of ingest. */
-    int64_t time_unit_ns;      /* Of that field; 0 for seconds. */
-    const char *clock;         /* Its domain; NULL for that of the node, or "utc" with no field. */
-    int64_t lateness_ns;       /* How far out of order its records may be. */
-    const char *key_field;
-    wg_taints_t taints;    /* The upper bound; 0 lets a derived route's be worked out. */
-    uint64_t retain_bytes; /* Not 0 retains it, and makes the operators that feed it durable. */
-} wg_port_spec_t;
+    uint32_t id;
+} wg_namespace_t;
+/* A route with parts left open. */
+typedef struct {
+    uint32_t id;
+} wg_template_t;
 
 WG_API wg_graph_t *wg_graph_create(void);
 /* Accepts NULL. */
@@ -42,6 +38,27 @@ WG_API WG_NODISCARD wg_status_t wg_graph_declare(wg_graph_t *graph, const wg_por
 WG_API WG_NODISCARD wg_status_t wg_graph_find(wg_graph_t *graph, const wg_route_t *route,
                                               wg_port_t *out, wg_error_t *error);
 
+/* `defaults->route` has only its first parts, from the plane to at most the family. Each route
+ * within it that the graph declares from now on takes the members that it leaves zero, from the
+ * longest namespace first, and this middleware after its own. Fails with WG_CONFLICT if the graph
+ * has declared such a route already. */
+WG_API WG_NODISCARD wg_status_t wg_namespace_mount(wg_graph_t *graph,
+                                                   const wg_port_spec_t *defaults,
+                                                   wg_namespace_t *out, wg_error_t *error);
+/* As wg_graph_declare, with the parts that the route leaves zero taken from the namespace. */
+WG_API WG_NODISCARD wg_status_t wg_namespace_declare(wg_graph_t *graph, wg_namespace_t within,
+                                                     const wg_port_spec_t *spec, wg_port_t *out,
+                                                     wg_error_t *error);
+
+/* The parts that the route and its aliases leave zero are the variables. */
+WG_API WG_NODISCARD wg_status_t wg_template_add(wg_graph_t *graph, const wg_port_spec_t *spec,
+                                                wg_template_t *out, wg_error_t *error);
+/* Declares one route. `instance->route` gives the variables, and any other member that is not zero
+ * replaces the template's. */
+WG_API WG_NODISCARD wg_status_t wg_template_bind(wg_graph_t *graph, wg_template_t pattern,
+                                                 const wg_port_spec_t *instance, wg_port_t *out,
+                                                 wg_error_t *error);
+
 WG_API wg_readable_t wg_port_readable(const wg_graph_t *graph, wg_port_t port);
 WG_API wg_writable_t wg_port_writable(const wg_graph_t *graph, wg_port_t port);
 
@@ -49,7 +66,7 @@ WG_API wg_writable_t wg_port_writable(const wg_graph_t *graph, wg_port_t port);
 WG_API wg_port_spec_t wg_readable_describe(const wg_graph_t *graph, wg_readable_t readable);
 WG_API wg_port_spec_t wg_writable_describe(const wg_graph_t *graph, wg_writable_t writable);
 
-/* The records with their payloads. */
+/* The records with their payloads; of a lazy route, with their headers. */
 WG_API wg_stream_t wg_readable_open(wg_graph_t *graph, wg_readable_t readable);
 /* Only their metadata: payloads are neither decoded nor passed on. */
 WG_API wg_stream_t wg_readable_meta(wg_graph_t *graph, wg_readable_t readable);
@@ -64,6 +81,11 @@ WG_API wg_stream_t wg_stream_apply(wg_graph_t *graph, wg_stream_t stream, const 
  * inputs must be connected before it. After a failure, the graph can only be destroyed. */
 WG_API WG_NODISCARD wg_status_t wg_graph_connect(wg_graph_t *graph, wg_stream_t stream,
                                                  wg_writable_t sink, wg_error_t *error);
+
+/* On a node: makes the lazy payloads of the source's records, opened in order, the one source of
+ * the sink, which carries raw bytes. */
+WG_API WG_NODISCARD wg_status_t wg_graph_connect_payloads(wg_graph_t *graph, wg_readable_t source,
+                                                          wg_writable_t sink, wg_error_t *error);
 
 /* wg_stream_NAME(graph, stream, spec) applies a built-in operator to a spec of the right type. */
 #define WG_TYPED_APPLY(name, type)                                                                 \
@@ -105,6 +127,7 @@ typedef struct {
     const wg_operator_t *const *operators; /* For `ops:`. Ends with NULL; may be NULL. */
     /* May be NULL. Adds routes, the same ones on every node and in `wiregraph check`. */
     wg_status_t (*build)(wg_graph_t *graph, wg_error_t *error);
+    uint64_t reserved[4];
 } wg_library_t;
 
 WG_API extern const wg_library_t wg_library;

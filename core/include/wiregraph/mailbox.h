@@ -54,6 +54,7 @@ typedef struct {
     uint32_t sample_every;
     bool durable;
     const char *key_field, *priority; /* The second is an expression. */
+    uint64_t reserved[4];
 } wg_queue_spec_t;
 
 typedef struct {
@@ -67,12 +68,16 @@ typedef struct {
     int64_t lease_ns;
     uint32_t attempts;
     bool drops_poison, may_deadlock;
+    wg_lane_t lane;
+    uint64_t reserved[8];
 } wg_mailbox_spec_t;
 
 typedef struct {
     wg_queue_spec_t queue;     /* Between two routes. */
     uint32_t weight, priority; /* Into a mailbox. */
     uint32_t group, window;    /* Out of one; `group` is an index of its groups. */
+    const wg_middleware_t *middleware;
+    uint64_t reserved[4];
 } wg_edge_spec_t;
 
 /* The specs are checked together with the deployment file. */

@@ -94,6 +94,7 @@ typedef struct {
     size_t offset;
     unsigned flags;
     const char *const *choices; /* Ending with NULL. */
+    uint64_t reserved[1];
 } wg_parameter_t;
 
 /* Setting up */
@@ -106,6 +107,7 @@ typedef struct {
     int64_t lateness_ns; /* How far the watermark trails the newest record of each input. */
     int64_t idle_ns;     /* An input silent for this long holds nothing back. 0 waits for ever. */
     wg_writable_t late, late_side; /* Where late records go. Without one, a gap counts them. */
+    uint64_t reserved[4];
 } wg_timing_t;
 
 typedef enum {
@@ -114,7 +116,7 @@ typedef enum {
     WG_SORTED,       /* Held until the watermark passes, then in order of time. None is late. */
 } wg_delivery_order_t;
 
-/* What `validate` is told, and what it answers. */
+/* What `validate` is told, and what it answers. A release may add members at its end. */
 typedef struct {
     const wg_schema_t *input, *side; /* NULL for raw bytes. */
     const char *clock;               /* The input's domain; NULL if it mixes several. */
@@ -174,7 +176,7 @@ WG_API wg_type_t wg_expression_type(const wg_expression_t *expression);
 
 /* Running */
 
-/* One running operator. */
+/* One running operator. A release may add members at its end. */
 typedef struct {
     const void *config;
     void *state;
@@ -254,6 +256,7 @@ typedef struct {
     bool (*restore)(wg_stage_t *stage, wg_bytes_t saved);
     void (*report)(wg_stage_t *stage);
     void (*stop)(wg_stage_t *stage);
+    uint64_t reserved[8];
 } wg_operator_t;
 
 #endif

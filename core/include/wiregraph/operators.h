@@ -13,20 +13,24 @@
 typedef struct {
     const char *const *key; /* Fields. NULL for the input's key; an empty list for none. */
     uint64_t budget_bytes;  /* 0 for 64 MiB. */
+    uint64_t reserved[2];
 } wg_keying_t;
 
 typedef struct {
     const char *when;
+    uint64_t reserved[4];
 } wg_filter_spec_t;
 
 /* Of `map`, which gives just these fields, and `set`, which keeps the others. */
 typedef struct {
     const wg_assignment_t *fields;
+    uint64_t reserved[4];
 } wg_map_spec_t;
 
 typedef struct {
     wg_taints_t marks;
     const char *when; /* NULL for every record. */
+    uint64_t reserved[4];
 } wg_taint_spec_t;
 
 typedef struct {
@@ -34,6 +38,7 @@ typedef struct {
     double alpha;
     wg_keying_t keying;
     int64_t forget_ns; /* A key silent for this much event time starts anew. 0 for never. */
+    uint64_t reserved[4];
 } wg_ewma_spec_t;
 
 /* Of `scan`, `reduce` (no `state`) and `stateful_map` (with `emit`). */
@@ -42,6 +47,7 @@ typedef struct {
     const char *when;
     wg_keying_t keying;
     int64_t forget_ns;
+    uint64_t reserved[4];
 } wg_fold_spec_t;
 
 typedef struct {
@@ -49,6 +55,7 @@ typedef struct {
     uint64_t every; /* Emits and starts anew after this many. 0 emits running totals. */
     wg_keying_t keying;
     int64_t forget_ns;
+    uint64_t reserved[4];
 } wg_aggregate_spec_t;
 
 typedef struct {
@@ -57,12 +64,14 @@ typedef struct {
     const char *into; /* The bool field that it adds; NULL for "on". */
     wg_keying_t keying;
     int64_t forget_ns;
+    uint64_t reserved[4];
 } wg_hysteresis_spec_t;
 
 typedef struct {
     int64_t quiet_ns;
     wg_keying_t keying;
     wg_timing_t timing; /* `idle_ns` is `quiet_ns` unless set. */
+    uint64_t reserved[4];
 } wg_debounce_spec_t;
 
 typedef struct {
@@ -70,6 +79,7 @@ typedef struct {
     uint64_t count; /* Records that pass in a period; 0 for 1. */
     wg_keying_t keying;
     wg_time_basis_t basis;
+    uint64_t reserved[4];
 } wg_throttle_spec_t;
 
 /* One of `period_ns` and `one_in`. */
@@ -78,6 +88,7 @@ typedef struct {
     uint64_t one_in;
     wg_keying_t keying;
     wg_timing_t timing;
+    uint64_t reserved[4];
 } wg_sample_spec_t;
 
 typedef struct {
@@ -85,11 +96,13 @@ typedef struct {
     const char *const *by; /* Fields; NULL for the whole payload. */
     uint64_t budget_bytes;
     wg_time_basis_t basis;
+    uint64_t reserved[4];
 } wg_dedupe_spec_t;
 
 typedef struct {
     wg_timing_t timing;
     uint64_t budget_bytes;
+    uint64_t reserved[4];
 } wg_resequence_spec_t;
 
 typedef enum { WG_ACCUMULATE, WG_DISCARD } wg_after_trigger_t;
@@ -102,6 +115,7 @@ typedef struct {
     wg_after_trigger_t after_trigger;
     wg_keying_t keying;
     wg_timing_t timing;
+    uint64_t reserved[4];
 } wg_window_spec_t;
 
 /* What all joins take. */
@@ -111,6 +125,7 @@ typedef struct {
     const wg_assignment_t *select;          /* NULL for the fields of both. */
     uint64_t budget_bytes;
     wg_timing_t timing;
+    uint64_t reserved[2];
 } wg_pairing_t;
 
 /* Of `join` (`within_ns`) and `interval_join` (`before_ns`, `after_ns`). */
@@ -119,6 +134,7 @@ typedef struct {
     int64_t within_ns, before_ns, after_ns;
     const char *const *repartition; /* One partition on each of these nodes. */
     bool unsafe_cross;
+    uint64_t reserved[4];
 } wg_join_spec_t;
 
 typedef enum { WG_MISSING_DROP, WG_MISSING_KEEP } wg_missing_t;
@@ -129,11 +145,13 @@ typedef struct {
     const char *version;
     wg_missing_t missing;
     bool as_of; /* Sees the table as it was at the record's event time. */
+    uint64_t reserved[4];
 } wg_lookup_spec_t;
 
 typedef struct {
     wg_keying_t keying;
     bool by_time; /* A record does not replace a row with a later event time. */
+    uint64_t reserved[4];
 } wg_materialize_spec_t;
 
 /* Of the four clock operators. Only `affine_clock_repair` takes more than `to`: it gives
@@ -142,6 +160,7 @@ typedef struct {
     const char *to; /* The clock domain of the output. */
     int64_t offset_ns, origin_ns;
     double drift_ppm;
+    uint64_t reserved[4];
 } wg_clock_spec_t;
 
 WG_API extern const wg_operator_t wg_op_filter, wg_op_map, wg_op_set, wg_op_taint, wg_op_ewma,

@@ -38,6 +38,10 @@ typedef enum {
     WG_VARIANT_HEALTH,
 } wg_variant_t;
 
+/* The connection between two nodes that a route's records take. The numbers are those of the wire's
+ * CreditLane. */
+typedef enum { WG_LANE_CONTROL = 1, WG_LANE_METADATA, WG_LANE_PAYLOAD, WG_LANE_DEBUG } wg_lane_t;
+
 /* A plain value. Zero is no route. */
 typedef struct {
     wg_plane_t plane;

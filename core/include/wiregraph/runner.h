@@ -1,5 +1,6 @@
 /* Runs a graph inside the calling program, with no node, store or thread: to test operators, or to
- * process a recording. Link with -lwiregraph-graph. */
+ * process a recording. Mailboxes, edges, lazy payloads and middleware other than operators need a
+ * node. Link with -lwiregraph-graph. */
 #ifndef WIREGRAPH_RUNNER_H
 #define WIREGRAPH_RUNNER_H
 
