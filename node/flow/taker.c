@@ -172,7 +172,7 @@ void wg_taker_request(wg_mailbox_run_t *mailbox, wg_request_t *request, const vo
     end_leases(taker->consumer, take->returns, take->n_returns, false);
     taker->request = request;
     taker->wanted = WG_MIN(take->most, LETTERS_MAX);
-    taker->leaving = !take->most;
+    taker->leaving = !take->most && !take->stays;
     taker->answer_ns = mailbox->step.loop->now_ns +
                        (take->most ? (int64_t)WG_MIN(take->wait_ns, (uint64_t)WAIT_MAX_NS) : 0);
     wg_task_soon(&mailbox->step);

@@ -14,7 +14,8 @@ static const char handles[] =
     "typedef struct { wg_read_port_t port; } @_readable_t;\n"
     "typedef struct { wg_write_port_t port; } @_writable_t;\n"
     "typedef struct { wg_receiver_t *receiver; } @_receiver_t;\n"
-    "typedef struct { wg_sender_t *sender; } @_sender_t;\n\n"
+    "typedef struct { wg_sender_t *sender; } @_sender_t;\n"
+    "typedef struct { wg_taker_t *taker; } @_taker_t;\n\n"
     "static inline wg_status_t @_open_sender(wg_connection_t *connection, @_writable_t to,\n"
     "    const wg_sender_spec_t *spec, int64_t timeout_ns, @_sender_t *out, wg_error_t *error)\n"
     "{\n    return wg_sender_open(connection, &to.port, spec, timeout_ns, &out->sender, "
@@ -22,13 +23,29 @@ static const char handles[] =
     "static inline wg_status_t @_open_receiver(wg_connection_t *connection, @_readable_t from,\n"
     "    const wg_receiver_spec_t *spec, @_receiver_t *out, wg_error_t *error)\n"
     "{\n    return wg_receiver_open(connection, &from.port, spec, &out->receiver, error);\n}\n\n"
+    "static inline wg_status_t @_open_taker(wg_connection_t *connection, @_readable_t egress,\n"
+    "    const wg_taker_spec_t *spec, int64_t timeout_ns, @_taker_t *out, wg_error_t *error)\n"
+    "{\n    return wg_taker_open(connection, &egress.port, spec, timeout_ns, &out->taker, "
+    "error);\n}\n\n"
     "static inline wg_status_t @_send(@_sender_t to, @_t value, wg_error_t *error)\n{\n";
-static const char receive[] =
-    "}\n\n/* Fills `value` unless `*record` is NULL or a gap. */\n"
+static const char decode[] =
+    "}\n\n/* This and the next three fill `value` unless `*record` is NULL or a gap. */\n"
+    "static inline wg_status_t @_decode(wg_status_t status, const wg_received_t **record,\n"
+    "    @_t *value)\n{\n"
+    "    if (status != WG_OK || !*record || (*record)->gap)\n        return status;\n";
+static const char readers[] =
+    "    return WG_OK;\n}\n\n"
     "static inline wg_status_t @_receive(@_receiver_t from, int64_t timeout_ns, @_t *value,\n"
     "    const wg_received_t **record, wg_error_t *error)\n{\n"
-    "    wg_status_t status = wg_receive(from.receiver, timeout_ns, record, error);\n"
-    "    if (status != WG_OK || !*record || (*record)->gap)\n        return status;\n";
+    "    return @_decode(wg_receive(from.receiver, timeout_ns, record, error), record, value);\n"
+    "}\n\n"
+    "static inline wg_status_t @_take(@_taker_t from, int64_t timeout_ns, @_t *value,\n"
+    "    const wg_received_t **record, wg_error_t *error)\n{\n"
+    "    return @_decode(wg_take(from.taker, timeout_ns, record, error), record, value);\n}\n\n"
+    "static inline wg_status_t @_latest(wg_connection_t *connection, @_readable_t from,\n"
+    "    int64_t timeout_ns, @_t *value, const wg_received_t **record, wg_error_t *error)\n{\n"
+    "    return @_decode(wg_latest(connection, &from.port, timeout_ns, record, error), record,\n"
+    "        value);\n}\n";
 
 /* Appendix E. Planes, layers and variants are the enums of wiregraph/route.h. */
 static const struct {
@@ -92,8 +109,9 @@ static void write_bytes_type(wg_buffer_t *out)
     wg_buffer_printf(out, "\ntypedef wg_bytes_t Bytes_t;\n");
     expand(handles, "Bytes", out);
     wg_buffer_printf(out, "    return wg_send(to.sender, value, error);\n");
-    expand(receive, "Bytes", out);
-    wg_buffer_printf(out, "    *value = (*record)->payload;\n    return WG_OK;\n}\n");
+    expand(decode, "Bytes", out);
+    wg_buffer_printf(out, "    *value = (*record)->payload;\n");
+    expand(readers, "Bytes", out);
 }
 
 static void write_type(const char *name, const wg_schema_t *schema, wg_buffer_t *out)
@@ -121,7 +139,7 @@ static void write_type(const char *name, const wg_schema_t *schema, wg_buffer_t 
         wg_buffer_printf(out, ";\n");
     }
     wg_buffer_printf(out, "    return wg_send_values(to.sender, values, error);\n");
-    expand(receive, name, out);
+    expand(decode, name, out);
     for (const wg_field_t *field = fields; field < end; field++) {
         wg_buffer_printf(out, "    value->");
         wg_write_identifier(field->name, RESERVED, out);
@@ -132,7 +150,7 @@ static void write_type(const char *name, const wg_schema_t *schema, wg_buffer_t 
         wg_buffer_printf(out, "(*record)->values[%td].%s;\n", field - fields,
                          types[field->type].member);
     }
-    wg_buffer_printf(out, "    return WG_OK;\n}\n");
+    expand(readers, name, out);
 }
 
 /* Each symbol is written twice: as a member of a struct, and as its initializer. */

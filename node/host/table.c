@@ -24,7 +24,7 @@ static void format_members(const json_t *value, wg_buffer_t *out)
     }
 }
 
-void wg_cell_format(const json_t *value, wg_cell_t cell, wg_buffer_t *out)
+void wg_cell_format(const json_t *value, wg_cell_kind_t cell, wg_buffer_t *out)
 {
     size_t before = out->size;
     if (json_is_string(value))

@@ -33,6 +33,13 @@ void wg_payload_ref_put(const wg_payload_ref_t *ref, wg_buffer_t *extra)
     wg_buffer_free(&message);
 }
 
+void wg_payload_frame(wg_bytes_t header, wg_buffer_t *out)
+{
+    wg_buffer_byte(out, 0);
+    wg_varint_put(out, header.size);
+    wg_buffer_append(out, header.data, header.size);
+}
+
 void wg_payload_digest(wg_bytes_t payload, uint8_t digest[WG_DIGEST_BYTES])
 {
     XXH128_canonical_t canonical;

@@ -22,6 +22,8 @@ typedef struct {
 bool wg_payload_ref_take(wg_bytes_t message, wg_payload_ref_t *ref);
 /* Appends it to a record's `extra`. */
 void wg_payload_ref_put(const wg_payload_ref_t *ref, wg_buffer_t *extra);
+/* Appends what comes before the payload in a record that is published with a header. */
+void wg_payload_frame(wg_bytes_t header, wg_buffer_t *out);
 void wg_payload_digest(wg_bytes_t payload, uint8_t digest[WG_DIGEST_BYTES]);
 /* The route that holds the chunks of a lazy route's payloads. */
 wg_route_t wg_payload_route(const wg_route_t *route);

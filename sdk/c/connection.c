@@ -12,12 +12,8 @@ wg_status_t wg_route_from_text(const char *text, wg_route_t *route, wg_error_t *
 wg_status_t wg_port_schema(const wg_route_t *route, const wg_field_t *fields, size_t count,
                            wg_schema_t **out, wg_error_t *error)
 {
-    wg_route_t parsed;
     *out = NULL;
-    if (!route->plane || route->plane > WG_PLANE_DEBUG || !route->layer ||
-        route->layer > WG_LAYER_EPHEMERAL || !route->variant || route->variant > WG_VARIANT_HEALTH)
-        return wg_fail(error, WG_INVALID, "a port's route needs a plane, a layer and a variant");
-    WG_TRY(wg_route_parse(wg_route_text(route).text, &parsed, error));
+    WG_TRY(wg_route_check(route, error));
     return count ? wg_schema_create("Record", 1, fields, count, out, error) : WG_OK;
 }
 
@@ -80,6 +76,7 @@ void wg_disconnect(wg_connection_t *connection)
 {
     if (!connection)
         return;
+    wg_takers_close(&connection->takers);
     wg_senders_close(&connection->senders);
     wg_receivers_close(&connection->receivers);
     wg_client_close(&connection->client);

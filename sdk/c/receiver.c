@@ -1,6 +1,4 @@
-#include "connection.h"
-#include "core/model/columns.h"
-#include "core/model/extra.h"
+#include "view.h"
 
 /* The public numbers are those of the wire. */
 _Static_assert((int)WG_FROM_BOOKMARK == (int)WG_START_CURSOR &&
@@ -10,23 +8,32 @@ _Static_assert((int)WG_FROM_BOOKMARK == (int)WG_START_CURSOR &&
 struct wg_receiver {
     wg_link_t link;
     wg_connection_t *connection;
-    wg_schema_t *schema;
     wg_subscription_t *subscription;
-    wg_batch_t *batch;
-    wg_records_t records;
-    wg_record_t record;
-    wg_received_t received;
-    wg_buffer_t opened;
-    wg_value_t values[WG_FIELDS_MAX];
+    wg_view_t view;
 };
+
+static wg_status_t subscribe(wg_connection_t *connection, const wg_read_port_t *port,
+                             const wg_read_spec_t *request, wg_receiver_t **out, wg_error_t *error)
+{
+    wg_schema_t *schema;
+    WG_TRY(wg_port_schema(&port->route, port->fields, port->field_count, &schema, error));
+    wg_connection_work(connection); /* Moves the clock, from which a live start is counted. */
+    wg_receiver_t *receiver = *out = WG_NEW(wg_receiver_t);
+    receiver->connection = connection;
+    receiver->view.schema = schema;
+    receiver->subscription = wg_subscription_open(connection->client.channel, request);
+    wg_list_append(&connection->receivers, &receiver->link);
+    wg_connection_work(connection);
+    return WG_OK;
+}
 
 wg_status_t wg_receiver_open(wg_connection_t *connection, const wg_read_port_t *port,
                              const wg_receiver_spec_t *spec, wg_receiver_t **out, wg_error_t *error)
 {
     spec = spec ? spec : &(const wg_receiver_spec_t){0};
-    wg_schema_t *schema;
     WG_TRY(wg_name_check("the receiver", spec->name ? spec->name : "c", error));
-    WG_TRY(wg_port_schema(&port->route, port->fields, port->field_count, &schema, error));
+    if (spec->from > WG_FROM_LAST)
+        return wg_fail(error, WG_INVALID, "a receiver's `from` is one of wg_from_t");
     wg_read_spec_t request = {.route = port->route,
                               .start = (wg_start_t)spec->from,
                               .cursor = {spec->bookmark.epoch, spec->bookmark.offset},
@@ -36,23 +43,16 @@ wg_status_t wg_receiver_open(wg_connection_t *connection, const wg_read_port_t *
     if (spec->history && spec->from == WG_FROM_NOW)
         request.start = WG_START_FIRST;
     WG_SET_TEXT(request.name, spec->name ? spec->name : "c");
-    wg_connection_work(connection); /* Moves the clock, from which a live start is counted. */
-    wg_receiver_t *receiver = *out = WG_NEW(wg_receiver_t);
-    receiver->connection = connection;
-    receiver->schema = schema;
-    receiver->subscription = wg_subscription_open(connection->client.channel, &request);
-    wg_list_append(&connection->receivers, &receiver->link);
-    wg_connection_work(connection);
-    return WG_OK;
+    return subscribe(connection, port, &request, out, error);
 }
 
 static wg_status_t next_batch(wg_receiver_t *receiver, int64_t timeout_ns, wg_error_t *error)
 {
     const wg_read_state_t *state = wg_subscription_state(receiver->subscription);
-    wg_batch_release(receiver->batch);
-    receiver->records = (wg_records_t){0};
+    wg_view_begin(&receiver->view, NULL);
     int64_t deadline_ns = wg_deadline_after(timeout_ns);
-    while (!(receiver->batch = wg_subscription_next(receiver->subscription))) {
+    wg_batch_t *batch;
+    while (!(batch = wg_subscription_next(receiver->subscription))) {
         if (state->finished)
             return state->error.status
                        ? wg_fail(error, state->error.status, "%s", state->error.message)
@@ -62,54 +62,72 @@ static wg_status_t next_batch(wg_receiver_t *receiver, int64_t timeout_ns, wg_er
     /* Sends the credit that taking the batch may have granted. */
     wg_loop_t *loop = &receiver->connection->client.poller.loop;
     wg_loop_turn(loop, wg_monotonic_ns());
-    WG_TRY(wg_port_check(receiver->schema, state->descriptor, error));
-    const wg_batch_t *batch = receiver->batch;
-    wg_records_open(&receiver->records, batch);
-    receiver->received =
-        (wg_received_t){.gap = batch->gap.cause ? wg_gap_name(batch->gap.cause) : NULL,
-                        .missing = batch->gap.missing,
-                        .producer = batch->origin.producer,
-                        .node = batch->origin.emitter,
-                        .next = {batch->at.epoch, wg_batch_end(batch).offset}};
-    return WG_OK;
+    wg_status_t status = wg_port_check(receiver->view.schema, state->descriptor, error);
+    if (status == WG_OK)
+        wg_view_begin(&receiver->view, batch);
+    else
+        wg_batch_release(batch);
+    return status;
 }
 
 wg_status_t wg_receive(wg_receiver_t *receiver, int64_t timeout_ns, const wg_received_t **out,
                        wg_error_t *error)
 {
-    wg_received_t *received = &receiver->received;
-    wg_record_t *record = &receiver->record;
+    wg_view_t *view = &receiver->view;
     *out = NULL;
-    while (!wg_records_next(&receiver->records, record)) {
-        *record = (wg_record_t){0};
+    while (!wg_records_next(&view->records, &view->record)) {
         WG_TRY(next_batch(receiver, timeout_ns, error));
-        if (!receiver->batch || received->gap) {
-            *out = receiver->batch ? received : NULL;
+        if (!view->batch || view->received.gap) {
+            *out = view->batch ? &view->received : NULL;
             return WG_OK;
         }
     }
-    received->payload = record->payload;
-    received->key = record->key;
-    received->time_ns = wg_record_time(receiver->batch, record);
-    received->taints = record->taints;
-    received->next.offset = receiver->batch->at.offset + receiver->records.index;
-    if (receiver->schema && !wg_schema_decode(receiver->schema, record->payload, receiver->values))
-        return wg_fail(error, WG_DAMAGED, "a record does not fit the route's schema");
-    received->values = receiver->schema ? receiver->values : NULL;
-    *out = received;
-    return WG_OK;
+    return wg_view_show(view, out, error);
 }
 
 wg_status_t wg_receiver_open_payload(wg_receiver_t *receiver, wg_bytes_t *out, wg_error_t *error)
 {
-    wg_bytes_t ref = wg_extra_bytes(receiver->record.extra, WG_EXTRA_PAYLOAD_REF);
-    *out = receiver->record.payload;
-    if (!ref.size)
-        return WG_OK;
-    receiver->opened.size = 0;
-    WG_TRY(wg_client_call(&receiver->connection->client, "payload.open", ref, 0, &receiver->opened,
-                          error));
-    *out = wg_buffer_bytes(&receiver->opened);
+    return wg_view_open_payload(&receiver->view, receiver->connection, out, error);
+}
+
+/* Looks at a route without slowing it, through a receiver that lasts until the next look. */
+static wg_status_t look(wg_connection_t *connection, const wg_read_port_t *port, wg_start_t start,
+                        int64_t timeout_ns, wg_receiver_t **kept, const wg_received_t **out,
+                        wg_error_t *error)
+{
+    wg_read_spec_t request = {port->route,        start,         .bounded = true,
+                              .must_exist = true, .lossy = true, .name = "c"};
+    wg_receiver_t *last = *kept; /* The port may be in its description. */
+    *kept = NULL;
+    wg_status_t status = subscribe(connection, port, &request, kept, error);
+    wg_receiver_close(last);
+    return status == WG_OK ? wg_receive(*kept, timeout_ns, out, error) : status;
+}
+
+wg_status_t wg_latest(wg_connection_t *connection, const wg_read_port_t *port, int64_t timeout_ns,
+                      const wg_received_t **out, wg_error_t *error)
+{
+    return look(connection, port, WG_START_LAST, timeout_ns, &connection->latest, out, error);
+}
+
+wg_status_t wg_latest_open_payload(wg_connection_t *connection, wg_bytes_t *out, wg_error_t *error)
+{
+    return connection->latest ? wg_receiver_open_payload(connection->latest, out, error)
+                              : wg_fail(error, WG_INVALID, "call wg_latest first");
+}
+
+wg_status_t wg_describe(wg_connection_t *connection, const wg_route_t *route, int64_t timeout_ns,
+                        const wg_port_spec_t **out, wg_error_t *error)
+{
+    const wg_received_t *none;
+    WG_TRY(look(connection, &(wg_read_port_t){*route}, WG_START_LIVE, timeout_ns,
+                &connection->describing, &none, error));
+    const wg_descriptor_t *descriptor =
+        wg_subscription_state(connection->describing->subscription)->descriptor;
+    if (!descriptor)
+        return wg_fail(error, WG_UNAVAILABLE, "the node did not describe the route");
+    connection->description = wg_port_spec_of(descriptor, &connection->lists);
+    *out = &connection->description;
     return WG_OK;
 }
 
@@ -119,9 +137,7 @@ void wg_receiver_close(wg_receiver_t *receiver)
         return;
     wg_list_remove(&receiver->link);
     wg_subscription_close(receiver->subscription);
-    wg_batch_release(receiver->batch);
-    wg_schema_release(receiver->schema);
-    wg_buffer_free(&receiver->opened);
+    wg_view_clear(&receiver->view);
     free(receiver);
 }
 

@@ -1,5 +1,6 @@
 #include "connection.h"
 #include "core/model/columns.h"
+#include "node/payload/source.h"
 
 struct wg_sender {
     wg_link_t link;
@@ -8,7 +9,8 @@ struct wg_sender {
     wg_publication_t *publication;
     const wg_write_state_t *state;
     wg_builder_t builder;
-    wg_buffer_t payload;
+    wg_buffer_t payload, framed, extra;
+    wg_source_t *source;
     int64_t given_ns; /* On a write route: when the first record in `builder` was sent. */
 };
 
@@ -26,6 +28,25 @@ static wg_status_t await_route(wg_sender_t *sender, int64_t deadline_ns, wg_erro
     return wg_port_check(sender->schema, sender->state->descriptor, error);
 }
 
+static wg_status_t require_lazy(const wg_sender_t *sender, wg_error_t *error)
+{
+    const wg_descriptor_t *descriptor = sender->state->descriptor;
+    return descriptor->schema.lazy ? WG_OK
+                                   : wg_fail(error, WG_INVALID, "%s is not a lazy route",
+                                             wg_route_short(&descriptor->identity.route).text);
+}
+
+static wg_status_t serve(wg_sender_t *sender, const wg_sender_spec_t *spec, wg_error_t *error)
+{
+    WG_TRY(require_lazy(sender, error));
+    wg_client_t *client = &sender->connection->client;
+    wg_source_spec_t source = {sender->state->descriptor->identity.route, spec->source,
+                               spec->context};
+    wg_entropy(source.secret, sizeof source.secret);
+    sender->source = wg_source_create(&client->poller.loop, client->channel, &source);
+    return WG_OK;
+}
+
 wg_status_t wg_sender_open(wg_connection_t *connection, const wg_write_port_t *port,
                            const wg_sender_spec_t *spec, int64_t timeout_ns, wg_sender_t **out,
                            wg_error_t *error)
@@ -37,7 +58,8 @@ wg_status_t wg_sender_open(wg_connection_t *connection, const wg_write_port_t *p
     wg_descriptor_t *proposal = wg_descriptor_create(&port->route, "any");
     proposal->schema.type = wg_schema_retain(schema);
     proposal->retention.retained = spec && spec->retain;
-    wg_write_spec_t request = {.route = port->route, .declare = proposal};
+    wg_write_spec_t request = {.route = port->route,
+                               .declare = spec && spec->source ? NULL : proposal};
     WG_SET_TEXT(request.producer, producer);
 
     wg_sender_t *sender = WG_NEW(wg_sender_t);
@@ -49,6 +71,8 @@ wg_status_t wg_sender_open(wg_connection_t *connection, const wg_write_port_t *p
     wg_descriptor_release(proposal);
     wg_list_append(&connection->senders, &sender->link);
     wg_status_t status = await_route(sender, wg_deadline_after(timeout_ns), error);
+    if (status == WG_OK && spec && spec->source)
+        status = serve(sender, spec, error);
     if (status == WG_OK)
         *out = sender;
     else
@@ -88,26 +112,79 @@ wg_status_t wg_sender_flush(wg_sender_t *sender, wg_error_t *error)
     return hand_over(sender, WG_NEVER, error);
 }
 
-wg_status_t wg_send(wg_sender_t *sender, wg_bytes_t payload, wg_error_t *error)
+static inline wg_status_t add(wg_sender_t *sender, const wg_record_t *record, wg_error_t *error)
 {
-    if (payload.size > WG_RECORD_MAX_BYTES)
+    if (record->payload.size > WG_RECORD_MAX_BYTES)
         return wg_fail(error, WG_LIMIT, "a record may hold %d bytes", WG_RECORD_MAX_BYTES);
     if (sender->state->failed)
         return check_state(sender, error);
-    wg_record_t record = wg_record(payload);
     if (!sender->builder.count && sender->state->descriptor->identity.route.plane == WG_PLANE_WRITE)
         sender->given_ns = wg_monotonic_ns();
-    wg_builder_add(&sender->builder, &record);
+    wg_builder_add(&sender->builder, record);
     return wg_builder_full(&sender->builder) ? hand_over(sender, WG_NEVER, error) : WG_OK;
 }
 
-wg_status_t wg_send_values(wg_sender_t *sender, const wg_value_t *values, wg_error_t *error)
+wg_status_t wg_send(wg_sender_t *sender, wg_bytes_t payload, wg_error_t *error)
+{
+    wg_record_t record = wg_record(payload);
+    return add(sender, &record, error);
+}
+
+static wg_status_t encode(wg_sender_t *sender, const wg_value_t *values, wg_error_t *error)
 {
     if (!sender->schema)
         return wg_fail(error, WG_INVALID, "the port has no fields; send bytes");
     sender->payload.size = 0;
     wg_schema_encode(sender->schema, values, &sender->payload);
+    return WG_OK;
+}
+
+wg_status_t wg_send_values(wg_sender_t *sender, const wg_value_t *values, wg_error_t *error)
+{
+    WG_TRY(encode(sender, values, error));
     return wg_send(sender, wg_buffer_bytes(&sender->payload), error);
+}
+
+/* Makes a header into the record that payload.proto describes. */
+static wg_status_t attach(wg_sender_t *sender, const wg_outgoing_t *outgoing, wg_record_t *record,
+                          wg_error_t *error)
+{
+    WG_TRY(require_lazy(sender, error));
+    bool typed = sender->state->descriptor->schema.type;
+    if (WG_MAX(outgoing->attachment.size, outgoing->deferred_bytes) > WG_PAYLOAD_MAX_BYTES)
+        return wg_fail(error, WG_LIMIT, "a lazy payload may hold %d bytes", WG_PAYLOAD_MAX_BYTES);
+    if (!typed && record->payload.size)
+        return wg_fail(error, WG_INVALID, "a lazy route without a schema has no headers");
+    if (outgoing->deferred_bytes && (outgoing->attachment.size || !sender->source))
+        return wg_fail(error, WG_INVALID,
+                       "a deferred payload needs a sender with a source, and no attachment");
+    sender->framed.size = sender->extra.size = 0;
+    if (outgoing->deferred_bytes) {
+        wg_source_refer(sender->source, outgoing->token, outgoing->deferred_bytes, &sender->extra);
+        record->extra = wg_buffer_bytes(&sender->extra);
+        return WG_OK;
+    }
+    if (typed)
+        wg_payload_frame(record->payload, &sender->framed);
+    wg_buffer_append(&sender->framed, outgoing->attachment.data, outgoing->attachment.size);
+    record->payload = wg_buffer_bytes(&sender->framed);
+    return WG_OK;
+}
+
+wg_status_t wg_send_record(wg_sender_t *sender, const wg_outgoing_t *record, wg_error_t *error)
+{
+    if (record->key.size > WG_KEY_MAX_BYTES)
+        return wg_fail(error, WG_LIMIT, "a key may hold %d bytes", WG_KEY_MAX_BYTES);
+    if (record->values)
+        WG_TRY(encode(sender, record->values, error));
+    wg_record_t sent =
+        wg_record(record->values ? wg_buffer_bytes(&sender->payload) : record->payload);
+    sent.key = record->key;
+    sent.logical_ns = record->timed ? record->time_ns : WG_NO_TIME;
+    sent.taints = record->taints;
+    if (record->attachment.size || record->deferred_bytes)
+        WG_TRY(attach(sender, record, &sent, error));
+    return add(sender, &sent, error);
 }
 
 wg_status_t wg_sender_settle(wg_sender_t *sender, int64_t timeout_ns, wg_error_t *error)
@@ -127,7 +204,10 @@ void wg_sender_close(wg_sender_t *sender)
     wg_publication_close(sender->publication);
     wg_schema_release(sender->schema);
     wg_builder_free(&sender->builder);
+    wg_source_destroy(sender->source);
     wg_buffer_free(&sender->payload);
+    wg_buffer_free(&sender->framed);
+    wg_buffer_free(&sender->extra);
     free(sender);
 }
 

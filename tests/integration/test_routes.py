@@ -123,7 +123,8 @@ def test_records_that_were_left_out_before_a_refused_one_count_as_published(mesh
     deploy(mesh, f"""
         routes:
           {R}: {{node: a, schema: Sample, retain: true, middleware: [
-                {{idempotent: who}}, {{validate: {{that: v != 0, else: drop}}}}, {{validate: v > 0}}]}}
+                {{idempotent: who}}, {{validate: {{that: v != 0, else: drop}}}},
+                {{validate: v > 0}}]}}
           {ingress}: {{middleware: [{{idempotent: who}}]}}
         mailboxes:
           box: {{node: a, schema: Sample, delivery: mpmc_unique, capacity: 3,

@@ -3,7 +3,7 @@
 
 #include "node/host/queries/ask.h"
 
-static void add_member(const json_t *hop, const char *before, const char *key, wg_cell_t cell,
+static void add_member(const json_t *hop, const char *before, const char *key, wg_cell_kind_t cell,
                        wg_buffer_t *out)
 {
     wg_buffer_printf(out, "%s", before);

@@ -2,13 +2,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "core/base/varint.h"
 #include "core/expression/expression.h"
 #include "core/model/columns.h"
 #include "node/host/client.h"
 #include "node/host/load.h"
-#include "node/payload/reference.h"
-#include "wiregraph/v1/payload.pb-c.h"
+#include "node/payload/source.h"
 
 #define FIND_NS WG_SECONDS(30)
 
@@ -17,9 +15,8 @@ typedef struct {
     const char *file;
     wg_route_t route;
     wg_publication_t *publication;
-    char secret[33]; /* Empty unless it serves the file itself. */
+    wg_source_t *source; /* NULL unless it serves the file itself. */
     wg_buffer_t payload, extra;
-    wg_task_t again;
 } attach_t;
 
 static wg_status_t encode_header(const wg_arguments_t *arguments, const wg_schema_t *schema,
@@ -43,71 +40,41 @@ static wg_status_t encode_header(const wg_arguments_t *arguments, const wg_schem
     return WG_OK;
 }
 
+static bool load(void *context, uint64_t key, wg_bytes_t *payload)
+{
+    (void)key;
+    attach_t *self = context;
+    self->payload.size = 0;
+    bool loaded = wg_file_load(self->file, WG_PAYLOAD_MAX_BYTES, &self->payload, NULL) == WG_OK;
+    *payload = wg_buffer_bytes(&self->payload);
+    wg_warn("%s %s", loaded ? "served" : "cannot read", self->file);
+    return loaded;
+}
+
+static wg_status_t serve(attach_t *self, wg_error_t *error)
+{
+    struct stat file;
+    if (stat(self->file, &file) != 0)
+        return wg_fail(error, WG_INVALID, "cannot open %s: %s", self->file, strerror(errno));
+    wg_source_spec_t spec = {self->route, load, self};
+    wg_entropy(spec.secret, sizeof spec.secret);
+    self->source = wg_source_create(&self->client.poller.loop, self->client.channel, &spec);
+    wg_source_refer(self->source, 0, (uint64_t)file.st_size, &self->extra);
+    return WG_OK;
+}
+
 /* Turns the header in `payload` into the record that payload.proto describes. */
 static wg_status_t add_payload(attach_t *self, bool typed, wg_error_t *error)
 {
-    struct stat file;
-    if (self->secret[0] && stat(self->file, &file) != 0)
-        return wg_fail(error, WG_INVALID, "cannot open %s: %s", self->file, strerror(errno));
-    if (self->secret[0]) {
-        char id[sizeof self->secret + 2];
-        snprintf(id, sizeof id, "%s/0", self->secret);
-        wg_payload_ref_put(&(wg_payload_ref_t){wg_text(id), .size = (uint64_t)file.st_size},
-                           &self->extra);
-        return WG_OK;
-    }
     wg_buffer_t header = self->payload;
     self->payload = (wg_buffer_t){0};
-    if (typed) {
-        wg_buffer_byte(&self->payload, 0);
-        wg_varint_put(&self->payload, header.size);
-        wg_buffer_append(&self->payload, header.data, header.size);
-    }
+    if (typed)
+        wg_payload_frame(wg_buffer_bytes(&header), &self->payload);
     wg_buffer_free(&header);
     WG_TRY(wg_file_load(self->file, WG_PAYLOAD_MAX_BYTES, &self->payload, error));
     return self->payload.size <= WG_RECORD_MAX_BYTES
                ? WG_OK
                : wg_fail(error, WG_INVALID, "the header is too large");
-}
-
-static void on_demand(void *context, const wg_error_t *error, wg_bytes_t body);
-
-static void offer(attach_t *self, uint64_t demand)
-{
-    Wiregraph__V1__ServePayload serve = WIREGRAPH__V1__SERVE_PAYLOAD__INIT;
-    wg_route_text_t route = wg_route_text(&self->route);
-    serve.source = self->secret;
-    serve.route = route.text;
-    serve.demand = demand;
-    self->payload.size = 0;
-    if (demand) {
-        serve.gone = wg_file_load(self->file, WG_PAYLOAD_MAX_BYTES, &self->payload, NULL) != WG_OK;
-        serve.payload = wg_binary(serve.gone ? (wg_bytes_t){0} : wg_buffer_bytes(&self->payload));
-        wg_warn("%s %s", serve.gone ? "cannot read" : "served", self->file);
-    }
-    wg_buffer_t body = {0};
-    wg_pack(&serve, &body);
-    wg_channel_call(self->client.channel, &(wg_call_spec_t){"payload.serve", wg_buffer_bytes(&body),
-                                                            FIND_NS, on_demand, self});
-    wg_buffer_free(&body);
-}
-
-static void offer_nothing(void *context)
-{
-    offer(context, 0);
-}
-
-static void on_demand(void *context, const wg_error_t *error, wg_bytes_t body)
-{
-    attach_t *self = context;
-    wg_arena_t arena = {0};
-    const Wiregraph__V1__PayloadDemand *demand =
-        error ? NULL : wg_unpack(&wiregraph__v1__payload_demand__descriptor, body, &arena);
-    if (demand)
-        offer(self, demand->demand);
-    else
-        wg_task_after(&self->again, WG_MS(200));
-    wg_arena_clear(&arena);
 }
 
 static wg_status_t publish(attach_t *self, wg_error_t *error)
@@ -122,14 +89,11 @@ static wg_status_t publish(attach_t *self, wg_error_t *error)
     if (!state->failed) {
         const wg_schema_t *schema = state->descriptor->schema.type;
         WG_TRY(encode_header(self->client.arguments, schema, &self->payload, error));
-        WG_TRY(add_payload(self, schema, error));
+        WG_TRY(wg_flag(self->client.arguments, "serve") ? serve(self, error)
+                                                        : add_payload(self, schema, error));
         wg_record_t record = wg_record(wg_buffer_bytes(&self->payload));
         record.extra = wg_buffer_bytes(&self->extra);
-        wg_batch_t *batch = wg_batch_of(&record);
-        /* The node must know the source before anyone can ask for its payload. */
-        if (self->secret[0])
-            offer_nothing(self);
-        wg_publication_write(self->publication, batch);
+        wg_publication_write(self->publication, wg_batch_of(&record));
     }
     while (!state->failed && state->settled < state->written)
         WG_TRY(wg_client_step(&self->client, WG_NEVER, error));
@@ -141,19 +105,14 @@ static wg_status_t run(const wg_arguments_t *arguments, wg_error_t *error)
     attach_t self = {.file = wg_operand(arguments, 1)};
     WG_TRY(wg_route_parse(wg_operand(arguments, 0), &self.route, error));
     WG_TRY(wg_client_open(&self.client, arguments, error));
-    unsigned long long secret[2];
-    wg_entropy(secret, sizeof secret);
-    if (wg_flag(arguments, "serve"))
-        snprintf(self.secret, sizeof self.secret, "%016llx%016llx", secret[0], secret[1]);
     self.publication = wg_publication_open(
         self.client.channel, &(wg_write_spec_t){.route = self.route, .producer = "attach"});
-    wg_task_init(&self.again, &self.client.poller.loop, offer_nothing, &self);
     wg_status_t status = publish(&self, error);
-    if (status == WG_OK && self.secret[0])
+    if (status == WG_OK && self.source)
         wg_client_catch_signals(&self.client);
-    while (status == WG_OK && self.secret[0] && !self.client.interrupted)
+    while (status == WG_OK && self.source && !self.client.interrupted)
         status = wg_client_step(&self.client, WG_NEVER, error);
-    wg_task_cancel(&self.again);
+    wg_source_destroy(self.source);
     wg_publication_close(self.publication);
     wg_client_close(&self.client);
     wg_buffer_free(&self.payload);

@@ -12,6 +12,7 @@ typedef struct {
     const char *data, *file, *node;
     const char *listen; /* HOST:PORT, or "none" to only dial out. */
     const char *join, *http, *log_level;
+    uint64_t reserved[16];
 } wg_embedded_spec_t;
 
 /* Returns once the node is running. The spec is copied. */
