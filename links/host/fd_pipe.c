@@ -14,7 +14,10 @@ typedef struct {
     int fd;
     wg_watch_t watch;
     wg_outbox_t outbox;
-    wg_task_t flush, fail;
+    wg_task_t flush, open; /* The second runs only while there is no descriptor. */
+    wg_poller_t *poller;
+    wg_fd_opener_t *opener;
+    void *opener_context;
     char *failure;
     bool paused, large, closed, receiving, destroyed;
 } fd_pipe_t;
@@ -29,14 +32,8 @@ static void tell_closed(fd_pipe_t *self, const char *reason)
     self->closed = true;
     wg_watch_stop(&self->watch);
     wg_task_cancel(&self->flush);
-    wg_task_cancel(&self->fail);
+    wg_task_cancel(&self->open);
     self->pipe.events->closed(self->pipe.context, reason);
-}
-
-static void tell_failure(void *context)
-{
-    fd_pipe_t *self = context;
-    tell_closed(self, self->failure);
 }
 
 /* Returns 0, or the errno that stopped it. */
@@ -122,10 +119,10 @@ static void on_ready(void *context, unsigned events)
 static void fd_write(wg_pipe_t *pipe, wg_blob_t *blob, wg_bytes_t bytes)
 {
     fd_pipe_t *self = (fd_pipe_t *)pipe;
-    if (self->closed || self->fd < 0)
+    if (self->closed)
         return;
     wg_outbox_push(&self->outbox, blob, bytes);
-    if (!(self->watch.interest & WG_WRITABLE))
+    if (self->fd >= 0 && !(self->watch.interest & WG_WRITABLE))
         wg_task_when_idle(&self->flush);
 }
 
@@ -151,31 +148,68 @@ static void fd_destroy(wg_pipe_t *pipe)
         close(self->fd);
     }
     wg_task_cancel(&self->flush);
-    wg_task_cancel(&self->fail);
+    wg_task_cancel(&self->open);
     wg_outbox_clear(&self->outbox);
     free(self->failure);
     if (!self->receiving)
         free(self);
 }
 
-wg_pipe_t *wg_fd_pipe(wg_poller_t *poller, int fd, const char *address)
+static void adopt(fd_pipe_t *self, int fd)
+{
+    self->fd = fd;
+    wg_watch_start(&self->watch, self->poller, fd, self->paused ? 0 : WG_READABLE, on_ready, self);
+    if (self->outbox.bytes)
+        wg_task_when_idle(&self->flush);
+}
+
+static void try_to_open(void *context)
+{
+    fd_pipe_t *self = context;
+    wg_error_t error;
+    int fd;
+    wg_status_t status = self->failure
+                             ? wg_fail(&error, WG_IO, "%s", self->failure)
+                             : self->opener(self->opener_context, self->pipe.address, &fd, &error);
+    if (status == WG_OK)
+        adopt(self, fd);
+    else if (status == WG_UNAVAILABLE)
+        wg_task_after(&self->open, WG_MS(10));
+    else
+        tell_closed(self, error.message);
+}
+
+static fd_pipe_t *create(wg_poller_t *poller, const char *address)
 {
     static const wg_pipe_ops_t ops = {fd_write, fd_queued, fd_pause, fd_destroy};
     fd_pipe_t *self = WG_NEW(fd_pipe_t);
-    self->pipe.ops = &ops;
-    self->fd = fd;
+    *self = (fd_pipe_t){.pipe.ops = &ops, .fd = -1, .poller = poller};
     WG_SET_TEXT(self->pipe.address, address);
     wg_task_init(&self->flush, &poller->loop, flush, self);
-    wg_task_init(&self->fail, &poller->loop, tell_failure, self);
-    if (fd >= 0)
-        wg_watch_start(&self->watch, poller, fd, WG_READABLE, on_ready, self);
+    wg_task_init(&self->open, &poller->loop, try_to_open, self);
+    return self;
+}
+
+wg_pipe_t *wg_fd_pipe(wg_poller_t *poller, int fd, const char *address)
+{
+    fd_pipe_t *self = create(poller, address);
+    adopt(self, fd);
+    return &self->pipe;
+}
+
+wg_pipe_t *wg_deferred_pipe(wg_poller_t *poller, const char *address, wg_fd_opener_t *open,
+                            void *context)
+{
+    fd_pipe_t *self = create(poller, address);
+    self->opener = open;
+    self->opener_context = context;
+    wg_task_soon(&self->open);
     return &self->pipe;
 }
 
 wg_pipe_t *wg_failed_pipe(wg_poller_t *poller, const char *address, const char *reason)
 {
-    fd_pipe_t *self = (fd_pipe_t *)wg_fd_pipe(poller, -1, address);
-    self->failure = wg_strdup(reason);
-    wg_task_soon(&self->fail);
-    return &self->pipe;
+    wg_pipe_t *pipe = wg_deferred_pipe(poller, address, NULL, NULL);
+    ((fd_pipe_t *)pipe)->failure = wg_strdup(reason);
+    return pipe;
 }

@@ -5,12 +5,12 @@
 #include <unistd.h>
 #include <zmq.h>
 
-enum { DATAGRAM_MAX_BYTES = 2048, DATAGRAMS_PER_TURN = 64, SOCKETS_MAX = 8192, PORT_TRIES = 20 };
+enum { DATAGRAM_MAX_BYTES = 2048, DATAGRAMS_PER_TURN = 64, PORT_TRIES = 20 };
 
 static wg_pipe_t *dial(wg_net_t *net, const char *address)
 {
     wg_network_t *network = (wg_network_t *)net;
-    return wg_zmq_dial(network->poller, network->zmq, &network->resolver, address);
+    return wg_node_dial(network->poller, &network->resolver, address);
 }
 
 static void send_datagram(wg_net_t *net, const char *address, wg_bytes_t bytes)
@@ -69,7 +69,6 @@ wg_status_t wg_network_open(wg_network_t *network, wg_poller_t *poller, const ch
     *network = (wg_network_t){.net = {dial, send_datagram}, .poller = poller, .zmq = zmq_ctx_new()};
     if (!network->zmq)
         return wg_fail(error, WG_IO, "cannot start ZeroMQ: %s", zmq_strerror(errno));
-    zmq_ctx_set(network->zmq, ZMQ_MAX_SOCKETS, SOCKETS_MAX);
     if (!listen)
         return WG_OK;
 

@@ -8,8 +8,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "links/host/address.h"
-
 enum { STREAM = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, UNIX_BUFFER_BYTES = 1 << 20 };
 
 struct wg_unix_listener {
@@ -71,17 +69,42 @@ wg_pipe_t *wg_unix_dial(wg_poller_t *poller, const char *path)
     return local_pipe(poller, fd, path);
 }
 
+static wg_status_t tcp_connect(const wg_endpoint_t *endpoint, int *fd, wg_error_t *error)
+{
+    *fd = socket(endpoint->any.sa_family, STREAM, 0);
+    if (*fd >= 0 && (connect(*fd, &endpoint->any, endpoint->size) == 0 || errno == EINPROGRESS)) {
+        setsockopt(*fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        return WG_OK;
+    }
+    wg_fail(error, WG_IO, "%s", strerror(errno));
+    if (*fd >= 0)
+        close(*fd);
+    return WG_IO;
+}
+
 wg_pipe_t *wg_tcp_dial(wg_poller_t *poller, const char *address)
 {
     wg_endpoint_t endpoint;
     wg_error_t error;
-    if (wg_endpoint_resolve(address, false, &endpoint, &error) != WG_OK)
+    int fd;
+    if (wg_endpoint_resolve(address, false, &endpoint, &error) != WG_OK ||
+        tcp_connect(&endpoint, &fd, &error) != WG_OK)
         return wg_failed_pipe(poller, address, error.message);
-    int fd = socket(endpoint.any.sa_family, STREAM, 0);
-    if (fd < 0 || (connect(fd, &endpoint.any, endpoint.size) != 0 && errno != EINPROGRESS))
-        return failed_dial(poller, fd, address);
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     return wg_fd_pipe(poller, fd, address);
+}
+
+static wg_status_t connect_to_node(void *resolver, const char *address, int *fd, wg_error_t *error)
+{
+    wg_endpoint_t endpoint;
+    WG_TRY(wg_dns_find(resolver, wg_monotonic_ns(), address, &endpoint, error));
+    WG_TRY(tcp_connect(&endpoint, fd, error));
+    setsockopt(*fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){WG_UNACKNOWLEDGED_MS}, sizeof(int));
+    return WG_OK;
+}
+
+wg_pipe_t *wg_node_dial(wg_poller_t *poller, wg_dns_t *resolver, const char *address)
+{
+    return wg_deferred_pipe(poller, address, connect_to_node, resolver);
 }
 
 static void resume(void *context)

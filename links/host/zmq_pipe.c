@@ -13,15 +13,11 @@ enum {
     RECEIVE_MESSAGES = 256, /* Of 8 KiB each. */
     MESSAGES_PER_TURN = 64,
     LINGER_MS = 100,
-    UNACKNOWLEDGED_MS = 30000,
-    NO_RECONNECT_MS = 1000000000, /* The socket is closed long before. */
 };
 
-/* A listener has many pipes. A dial has a socket to itself, because ZeroMQ's own reconnection
- * would send stale bytes down a new connection. */
 struct wg_zmq_socket {
     wg_poller_t *poller;
-    void *zmq, *handle;
+    void *handle;
     wg_watch_t watch;
     wg_task_t serve;
     wg_map_t pipes;    /* By routing id. */
@@ -30,21 +26,13 @@ struct wg_zmq_socket {
     bool serving, destroyed;
     wg_accept_t *accept;
     void *context;
-
-    struct zmq_pipe *dialled;
-    wg_dns_t *resolver;
-    /* A refused dial is reported only to a monitor. */
-    void *monitor;
-    wg_watch_t monitor_watch;
-    wg_task_t connect;
-    bool paused;
 };
 
 typedef struct zmq_pipe {
     wg_pipe_t pipe;
     wg_zmq_socket_t *socket;
     uint8_t id[ID_MAX];
-    size_t id_size; /* 0 until connected. */
+    size_t id_size;
     wg_outbox_t outbox;
     wg_link_t link;
     wg_task_t drained;
@@ -119,22 +107,10 @@ static void tell_drained(void *context)
     self->pipe.events->drained(self->pipe.context);
 }
 
-static void stop_monitor(wg_zmq_socket_t *socket)
-{
-    if (!socket->monitor)
-        return;
-    wg_watch_stop(&socket->monitor_watch);
-    zmq_socket_monitor(socket->handle, NULL, 0);
-    zmq_close(socket->monitor);
-    socket->monitor = NULL;
-}
-
 static void destroy_socket(wg_zmq_socket_t *socket)
 {
-    stop_monitor(socket);
     wg_watch_stop(&socket->watch);
     wg_task_cancel(&socket->serve);
-    wg_task_cancel(&socket->connect);
     WG_MAP_EACH (entry, &socket->pipes)
         free_pipe(entry->value);
     wg_map_clear(&socket->pipes, NULL);
@@ -151,7 +127,7 @@ static void zmq_write(wg_pipe_t *pipe, wg_blob_t *blob, wg_bytes_t bytes)
     if (self->closed)
         return;
     wg_outbox_push(&self->outbox, blob, bytes);
-    if (self->id_size && !self->link.list) {
+    if (!self->link.list) {
         wg_list_append(&self->socket->sending, &self->link);
         wg_task_when_idle(&self->socket->serve);
     }
@@ -162,12 +138,10 @@ static size_t zmq_queued(const wg_pipe_t *pipe)
     return ((const zmq_pipe_t *)pipe)->outbox.bytes;
 }
 
+/* One socket reads for all of its pipes. */
 static void zmq_pause(wg_pipe_t *pipe, bool paused)
 {
-    wg_zmq_socket_t *socket = ((zmq_pipe_t *)pipe)->socket;
-    socket->paused = paused && socket->dialled;
-    if (!paused && socket->handle)
-        wg_task_soon(&socket->serve);
+    (void)pipe, (void)paused;
 }
 
 static void zmq_destroy(wg_pipe_t *pipe)
@@ -176,14 +150,10 @@ static void zmq_destroy(wg_pipe_t *pipe)
     wg_zmq_socket_t *socket = self->socket;
     self->abandoned = true;
     wg_task_cancel(&self->drained);
-    if (self->id_size && !self->closed)
-        send_queued(self);
-    if (socket->dialled) {
-        free_pipe(self);
-        destroy_socket(socket);
-    } else if (self->closed) {
+    if (self->closed) {
         free_pipe(self);
     } else {
+        send_queued(self);
         wg_outbox_clear(&self->outbox);
         wg_list_append(&socket->sending, &self->link);
         wg_task_when_idle(&socket->serve);
@@ -211,16 +181,11 @@ static void on_message(wg_zmq_socket_t *socket, wg_bytes_t id, zmq_msg_t *messag
     } else if (self && !self->abandoned && !self->closed) {
         self->pipe.events->received(self->pipe.context, bytes);
     } else if (!self && !bytes.size) {
-        self = socket->dialled ? socket->dialled
-                               : create_pipe(socket, zmq_msg_gets(message, "Peer-Address"));
+        self = create_pipe(socket, zmq_msg_gets(message, "Peer-Address"));
         memcpy(self->id, id.data, id.size);
         self->id_size = id.size;
         wg_map_put(&socket->pipes, id, self);
-        wg_list_append(&socket->sending, &self->link);
-        wg_task_when_idle(&socket->serve);
-        stop_monitor(socket);
-        if (socket->accept)
-            socket->accept(socket->context, &self->pipe);
+        socket->accept(socket->context, &self->pipe);
     }
 }
 
@@ -228,12 +193,6 @@ static void on_message(wg_zmq_socket_t *socket, wg_bytes_t id, zmq_msg_t *messag
 static bool receive(wg_zmq_socket_t *socket)
 {
     for (int count = 0; count < MESSAGES_PER_TURN; count++) {
-        if (socket->paused) {
-            /* Takes ZeroMQ's commands, or its descriptor would stay ready. */
-            int events;
-            zmq_getsockopt(socket->handle, ZMQ_EVENTS, &events, &(size_t){sizeof events});
-            return true;
-        }
         uint8_t id[ID_MAX];
         int id_size = zmq_recv(socket->handle, id, sizeof id, ZMQ_DONTWAIT);
         if (id_size < 0)
@@ -278,7 +237,7 @@ static void serve(void *context)
         send_all(socket);
         int events = 0;
         zmq_getsockopt(socket->handle, ZMQ_EVENTS, &events, &(size_t){sizeof events});
-        empty = socket->paused || !(events & ZMQ_POLLIN);
+        empty = !(events & ZMQ_POLLIN);
     }
     socket->retry_ns = WG_MIN(socket->retry_ns * 2 + WG_MS(1), WG_MS(100));
     wg_task_after(&socket->serve, !empty ? 0 : socket->sending.count ? socket->retry_ns : WG_NEVER);
@@ -290,107 +249,35 @@ static void on_signal(void *context, unsigned events)
     serve(context);
 }
 
-static void watch_socket(wg_watch_t *watch, wg_zmq_socket_t *socket, void *handle,
-                         void (*ready)(void *, unsigned))
+static bool open_handle(wg_zmq_socket_t *socket, void *zmq, const wg_endpoint_t *endpoint)
 {
-    int fd = -1;
-    zmq_getsockopt(handle, ZMQ_FD, &fd, &(size_t){sizeof fd});
-    wg_watch_start(watch, socket->poller, fd, WG_READABLE, ready, socket);
-}
-
-static void on_monitor(void *context, unsigned events)
-{
-    (void)events;
-    wg_zmq_socket_t *socket = context;
-    uint8_t event[8];
-    if (zmq_recv(socket->monitor, event, sizeof event, ZMQ_DONTWAIT) < 0)
-        return;
-    stop_monitor(socket);
-    tell_closed(socket->dialled, "the connection was refused, or the host is unreachable");
-}
-
-static bool open_handle(wg_zmq_socket_t *socket, const wg_endpoint_t *endpoint, char *url,
-                        size_t size)
-{
-    char text[WG_ADDRESS_SIZE];
-    wg_endpoint_text(endpoint, text);
-    snprintf(url, size, "tcp://%s", text);
-    socket->handle = zmq_socket(socket->zmq, ZMQ_STREAM);
+    socket->handle = zmq_socket(zmq, ZMQ_STREAM);
     if (!socket->handle)
         return false;
     set_option(socket->handle, ZMQ_IPV6, endpoint->any.sa_family == AF_INET6);
-    /* Not -1: with that, ZeroMQ discards the last bytes and the notice when the other end closes.
-     */
-    set_option(socket->handle, ZMQ_RECONNECT_IVL, NO_RECONNECT_MS);
     set_option(socket->handle, ZMQ_LINGER, LINGER_MS);
     set_option(socket->handle, ZMQ_SNDHWM, SEND_MESSAGES);
     set_option(socket->handle, ZMQ_RCVHWM, RECEIVE_MESSAGES);
-    set_option(socket->handle, ZMQ_TCP_MAXRT, UNACKNOWLEDGED_MS);
+    set_option(socket->handle, ZMQ_TCP_MAXRT, WG_UNACKNOWLEDGED_MS);
     set_option(socket->handle, ZMQ_BACKLOG, SOMAXCONN);
-    watch_socket(&socket->watch, socket, socket->handle, on_signal);
+    int fd = -1;
+    zmq_getsockopt(socket->handle, ZMQ_FD, &fd, &(size_t){sizeof fd});
+    wg_watch_start(&socket->watch, socket->poller, fd, WG_READABLE, on_signal, socket);
     wg_task_soon(&socket->serve);
     return true;
-}
-
-static bool start_monitor(wg_zmq_socket_t *socket)
-{
-    char url[48];
-    snprintf(url, sizeof url, "inproc://dial-%llx",
-             (unsigned long long)wg_random(&socket->poller->loop));
-    socket->monitor = zmq_socket(socket->zmq, ZMQ_PAIR);
-    if (!socket->monitor || zmq_socket_monitor(socket->handle, url, ZMQ_EVENT_CLOSED) != 0 ||
-        zmq_connect(socket->monitor, url) != 0)
-        return false;
-    watch_socket(&socket->monitor_watch, socket, socket->monitor, on_monitor);
-    on_monitor(socket, 0); /* Only a socket that has been read empty signals. */
-    return true;
-}
-
-static void start_dial(void *context)
-{
-    wg_zmq_socket_t *socket = context;
-    wg_endpoint_t endpoint;
-    wg_error_t error;
-    char url[WG_ADDRESS_SIZE + 8];
-    wg_status_t status = wg_dns_find(socket->resolver, socket->poller->loop.now_ns,
-                                     socket->dialled->pipe.address, &endpoint, &error);
-    if (status == WG_UNAVAILABLE)
-        wg_task_after(&socket->connect, WG_MS(10));
-    else if (status != WG_OK)
-        tell_closed(socket->dialled, error.message);
-    else if (!open_handle(socket, &endpoint, url, sizeof url) || !start_monitor(socket) ||
-             zmq_connect(socket->handle, url) != 0)
-        tell_closed(socket->dialled, zmq_strerror(errno));
-}
-
-static wg_zmq_socket_t *create_socket(wg_poller_t *poller, void *zmq)
-{
-    wg_zmq_socket_t *socket = WG_NEW(wg_zmq_socket_t);
-    socket->poller = poller;
-    socket->zmq = zmq;
-    wg_task_init(&socket->serve, &poller->loop, serve, socket);
-    wg_task_init(&socket->connect, &poller->loop, start_dial, socket);
-    return socket;
-}
-
-wg_pipe_t *wg_zmq_dial(wg_poller_t *poller, void *zmq, wg_dns_t *resolver, const char *address)
-{
-    wg_zmq_socket_t *socket = create_socket(poller, zmq);
-    socket->resolver = resolver;
-    socket->dialled = create_pipe(socket, address);
-    wg_task_soon(&socket->connect);
-    return &socket->dialled->pipe;
 }
 
 wg_status_t wg_zmq_listen(wg_poller_t *poller, void *zmq, wg_endpoint_t *endpoint,
                           wg_accept_t *accept, void *context, wg_zmq_socket_t **out,
                           wg_error_t *error)
 {
-    wg_zmq_socket_t *socket = create_socket(poller, zmq);
-    socket->accept = accept;
-    socket->context = context;
-    char url[WG_ADDRESS_SIZE + 8];
-    if (!open_handle(socket, endpoint, url, sizeof url) || zmq_bind(socket->handle, url) != 0) {
+    wg_zmq_socket_t *socket = WG_NEW(wg_zmq_socket_t);
+    *socket = (wg_zmq_socket_t){poller, .accept = accept, .context = context};
+    wg_task_init(&socket->serve, &poller->loop, serve, socket);
+    char text[WG_ADDRESS_SIZE], url[WG_ADDRESS_SIZE + 8];
+    wg_endpoint_text(endpoint, text);
+    snprintf(url, sizeof url, "tcp://%s", text);
+    if (!open_handle(socket, zmq, endpoint) || zmq_bind(socket->handle, url) != 0) {
         wg_status_t status =
             wg_fail(error, errno == EADDRINUSE ? WG_CONFLICT : WG_IO, "%s", zmq_strerror(errno));
         destroy_socket(socket);

@@ -1,13 +1,10 @@
-/* Pipes over TCP, on ZMQ_STREAM sockets. */
+/* A node's listener: pipes over TCP, on one ZMQ_STREAM socket. */
 #pragma once
 
 #include "links/host/address.h"
 #include "links/host/sockets.h"
 
 typedef struct wg_zmq_socket wg_zmq_socket_t;
-
-/* Never NULL: a failure is the pipe's `closed`. `resolver` must outlive the pipe. */
-wg_pipe_t *wg_zmq_dial(wg_poller_t *poller, void *zmq, wg_dns_t *resolver, const char *address);
 
 /* If the endpoint's port is 0, it is set to the one chosen. Accepted pipes cannot pause. */
 WG_NODISCARD wg_status_t wg_zmq_listen(wg_poller_t *poller, void *zmq, wg_endpoint_t *endpoint,
