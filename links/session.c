@@ -2,6 +2,7 @@
 
 #include "core/base/varint.h"
 #include "core/model/descriptor.h"
+#include "links/trickle.h"
 #include "proto/message.h"
 
 enum {
@@ -17,11 +18,12 @@ struct wg_session {
     const wg_session_events_t *events;
     void *context;
     wg_budget_t *budget;
+    wg_trickle_t trickle;
     bool greeted, ended, destroyed, dispatching, full, sent_lately;
     uint64_t *sent_bytes, *received_bytes; /* Counters of links between hosts; else NULL. */
     int64_t heard_ns;
-    int64_t
-        grace_ns; /* How far it may overdraw the budget, so that control never waits for bulk. */
+    /* How far it may overdraw the budget, so that control never waits for bulk. */
+    int64_t grace_ns;
     wg_task_t flush, tick, recheck;
     wg_buffer_t out, head;
 
@@ -46,6 +48,12 @@ wg_status_t wg_error_from_message(const Wiregraph__V1__Error *message, wg_error_
                    message->message);
 }
 
+static void write_out(wg_session_t *session, wg_blob_t *blob, wg_bytes_t bytes)
+{
+    bool paced = session->budget && !session->grace_ns;
+    wg_trickle_write(&session->trickle, paced ? session->budget->bytes_per_second : 0, blob, bytes);
+}
+
 static void flush(void *context)
 {
     wg_session_t *session = context;
@@ -53,7 +61,7 @@ static void flush(void *context)
         return;
     wg_blob_t *blob = wg_blob_create(session->out.size);
     memcpy(blob->data, session->out.data, blob->size);
-    session->pipe->ops->write(session->pipe, blob, wg_bytes(blob->data, blob->size));
+    write_out(session, blob, wg_bytes(blob->data, blob->size));
     wg_blob_release(blob);
     session->out.size = 0;
     if (session->out.capacity > 4 * SHARED_FROM_BYTES)
@@ -62,7 +70,8 @@ static void flush(void *context)
 
 static size_t queued(const wg_session_t *session)
 {
-    return session->out.size + session->pipe->ops->queued(session->pipe);
+    return session->out.size + session->trickle.held.bytes +
+           session->pipe->ops->queued(session->pipe);
 }
 
 static void end(wg_session_t *session, const wg_error_t *why)
@@ -260,6 +269,7 @@ wg_session_t *wg_session_create(wg_loop_t *loop, wg_pipe_t *pipe, const wg_sessi
     pipe->context = session;
     wg_task_init(&session->flush, loop, flush, session);
     wg_task_init(&session->recheck, loop, on_drained, session);
+    wg_trickle_init(&session->trickle, pipe, &session->recheck);
     wg_task_init(&session->tick, loop, tick, session);
     wg_task_after(&session->tick, patience_ns(session) / 5);
     return session;
@@ -270,6 +280,7 @@ void wg_session_destroy(wg_session_t *session)
     if (!session)
         return;
     flush(session);
+    wg_trickle_clear(&session->trickle);
     if (session->pipe)
         session->pipe->ops->destroy(session->pipe);
     wg_task_cancel(&session->flush);
@@ -308,7 +319,7 @@ bool wg_session_has_room(wg_session_t *session)
                  wg_budget_spent(session->budget, session->loop->now_ns + session->grace_ns);
     if (spent)
         wg_task_at(&session->recheck, session->budget->paid_until_ns - session->grace_ns);
-    bool room = !spent && queued(session) < ROOM_BYTES;
+    bool room = !spent && !session->trickle.held.bytes && queued(session) < ROOM_BYTES;
     session->full |= !room;
     return room;
 }
@@ -359,7 +370,7 @@ void wg_session_send_batch(wg_session_t *session, uint64_t stream, wg_batch_cont
         wg_buffer_append(out, batch->columns.data, batch->columns.size);
     } else {
         flush(session);
-        session->pipe->ops->write(session->pipe, batch->blob, batch->columns);
+        write_out(session, batch->blob, batch->columns);
     }
     note_sent(session, LENGTH_BYTES + 1 + wg_varint_size(size) + size);
 }
