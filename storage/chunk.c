@@ -28,19 +28,26 @@ wg_batch_t *wg_entry_take(wg_batch_context_t *context, wg_bytes_t *in, wg_blob_t
     return batch;
 }
 
+void wg_extent_extend(wg_extent_t *extent, const wg_batch_t *batch)
+{
+    if (!extent->end)
+        *extent = (wg_extent_t){batch->at.epoch, 0, batch->at.offset, WG_NO_TIME};
+    extent->end = wg_batch_end(batch).offset;
+    int64_t utc_ns = wg_batch_utc(batch);
+    if (utc_ns != WG_NO_TIME)
+        extent->utc_ns = WG_MAX(extent->utc_ns, utc_ns);
+    else if (!batch->gap.cause)
+        extent->utc_ns = WG_NO_TIME;
+}
+
 void wg_chunk_begin_entry(wg_chunk_t *chunk, const wg_batch_t *batch)
 {
     if (!chunk->bytes.size) {
         chunk->context = (wg_batch_context_t){0};
-        chunk->extent = (wg_extent_t){batch->at.epoch, 0, batch->at.offset, WG_NO_TIME};
+        chunk->extent = (wg_extent_t){0};
     }
     wg_entry_begin(&chunk->context, batch, &chunk->bytes);
-    chunk->extent.end = wg_batch_end(batch).offset;
-    int64_t utc_ns = wg_batch_utc(batch);
-    if (utc_ns != WG_NO_TIME)
-        chunk->extent.utc_ns = WG_MAX(chunk->extent.utc_ns, utc_ns);
-    else if (!batch->gap.cause)
-        chunk->extent.utc_ns = WG_NO_TIME;
+    wg_extent_extend(&chunk->extent, batch);
 }
 
 bool wg_chunk_packs_well(size_t size)

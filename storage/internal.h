@@ -51,7 +51,8 @@ struct wg_log {
     wg_route_text_t name;
     wg_log_spec_t spec;
     bool in_doubt, head_changed;
-    bool headless; /* While loading: its head was lost, so the spans come from what is left. */
+    bool headless;  /* While loading: its head was lost, so the spans come from what is left. */
+    bool forgetful; /* While loading: its sequence numbers may have been lost. */
 
     WG_VECTOR(wg_span_t) spans;
     uint64_t first_span; /* The number of spans.items[0]. */
@@ -144,6 +145,8 @@ void wg_values_clear(wg_group_t *group);
 void wg_entry_begin(wg_batch_context_t *context, const wg_batch_t *batch, wg_buffer_t *out);
 /* Takes one batch off the front of `in`; NULL at the end. `blob` is as for wg_batch_decode. */
 wg_batch_t *wg_entry_take(wg_batch_context_t *context, wg_bytes_t *in, wg_blob_t *blob);
+/* Adds the next batch of a chunk. An extent that ends at 0 is empty. */
+void wg_extent_extend(wg_extent_t *extent, const wg_batch_t *batch);
 /* As wg_entry_begin, and extends the chunk's extent. */
 void wg_chunk_begin_entry(wg_chunk_t *chunk, const wg_batch_t *batch);
 /* Whether a chunk of that size wastes little of its last page. */

@@ -74,7 +74,7 @@ static bool load_log_part(void *context, wg_bytes_t key, wg_bytes_t stored)
     wg_log_t *log = found_log(loading->store, wg_key_number(key, 1));
     wg_bytes_t value;
     if (!wg_kv_check(key, stored, &value) || !wg_log_load_part(log, key, value)) {
-        loading->damaged = true;
+        loading->damaged = log->forgetful = true;
         wg_kv_erase(&loading->store->staged.txn, key);
     } else if (key.data[WG_LOG_KEY_BYTES - 1] == WG_PART_HEAD) {
         log->headless = false;
@@ -99,6 +99,19 @@ static void add_span_by_time(loading_t *loading, wg_log_t *log, const wg_extent_
     loading->span_times.items[at] = extent->utc_ns;
 }
 
+/* So that a publisher that sends its last records again is still recognised. */
+static void recall_sequences(wg_log_t *log, wg_bytes_t key, wg_bytes_t stored)
+{
+    wg_batch_context_t context = {0};
+    wg_bytes_t in;
+    if (!wg_kv_check(key, stored, &in))
+        return;
+    for (wg_batch_t *batch; (batch = wg_entry_take(&context, &in, NULL)); wg_batch_release(batch)) {
+        if (batch->origin.incarnation)
+            wg_log_note_sequence(log, batch->origin.incarnation, batch->sequence + batch->count);
+    }
+}
+
 static bool count_chunk(void *context, wg_bytes_t key, wg_bytes_t stored)
 {
     loading_t *loading = context;
@@ -114,10 +127,14 @@ static bool count_chunk(void *context, wg_bytes_t key, wg_bytes_t stored)
         span->end = WG_MAX(span->end, extent.end);
     else if (log->headless)
         add_span_by_time(loading, log, &extent);
-    if (span || log->headless)
-        log->written_bytes += wg_chunk_cost(stored.size);
-    else
+    /* A salvage may bring back one that was evicted, or never committed. */
+    if (!log->headless && (!span || extent.end <= span->first || extent.end > span->end)) {
         wg_kv_erase(&loading->store->staged.txn, key);
+        return true;
+    }
+    log->written_bytes += wg_chunk_cost(stored.size);
+    if (log->headless || log->forgetful)
+        recall_sequences(log, key, stored);
     return true;
 }
 
@@ -128,6 +145,7 @@ static void recount(loading_t *loading)
     WG_MAP_EACH (entry, &store->logs) {
         wg_log_t *log = entry->value;
         log->written_bytes = log->evicted.bytes;
+        log->forgetful |= !log->sequences.entries.count;
         if (log->headless) {
             log->spans.count = 0;
             log->first_span = log->evicted.until.span + 1;

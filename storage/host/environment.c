@@ -41,7 +41,7 @@ static bool describe_file(const char *folder, wg_buffer_t *out)
     return true;
 }
 
-void wg_environment_note_clean(const char *folder)
+static void note_clean(const char *folder)
 {
     /* If this fails, the next start merely takes longer. */
     wg_buffer_t note = {0};
@@ -142,7 +142,7 @@ void wg_environment_close(wg_environment_t *environment)
     mdb_env_close(environment->env);
     environment->env = NULL;
     if (environment->mode == WG_ENVIRONMENT_WRITE && !environment->suspect)
-        wg_environment_note_clean(environment->folder.text);
+        note_clean(environment->folder.text);
 }
 
 static MDB_val val_of(wg_bytes_t bytes)

@@ -30,8 +30,6 @@ WG_NODISCARD wg_status_t wg_environment_open(wg_environment_t *environment, cons
                                              wg_environment_mode_t mode, wg_error_t *error);
 /* After writing, leaves the note that wg_environment_is_clean looks for. */
 void wg_environment_close(wg_environment_t *environment);
-/* For one that was written by a child process, which cannot close it. */
-void wg_environment_note_clean(const char *folder);
 /* Has the next start check it, however its node stops. */
 void wg_environment_note_damage(const char *folder);
 /* Whether it was closed in good order and has not been touched since. */
