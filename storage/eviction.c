@@ -143,30 +143,70 @@ void wg_eviction_plan(wg_store_t *store, wg_kv_txn_t *txn)
 /* Without what has yet to reach the disk. */
 static uint64_t evictable_bytes(const wg_log_t *log)
 {
-    if (!log->has_durable)
-        return 0;
-    const wg_sealed_t *sealed = WG_OWNER(log->sealed.first, wg_sealed_t, link);
-    const wg_span_t *first = log->spans.items;
-    if (sealed && sealed->extent.epoch == first->epoch && sealed->extent.first <= first->first)
-        return 0;
-    return wg_log_bytes(log) - log->open.bytes.size;
+    uint64_t bytes = log->has_durable ? wg_log_bytes(log) - log->open.bytes.size : 0;
+    WG_LIST_EACH (wg_sealed_t, sealed, &log->sealed, link)
+        bytes -= WG_MIN(bytes, sealed->cost);
+    return bytes;
+}
+
+static uint64_t bytes_above(const wg_store_t *store, uint64_t level)
+{
+    uint64_t bytes = 0;
+    WG_MAP_EACH (entry, &store->logs)
+        bytes += WG_MAX(evictable_bytes(entry->value), level) - level;
+    return bytes;
+}
+
+uint64_t wg_eviction_stock(const wg_store_t *store)
+{
+    return bytes_above(store, 0);
+}
+
+/* The highest size such that cutting all logs down to it frees that much. */
+static uint64_t level_for(const wg_store_t *store, uint64_t bytes)
+{
+    uint64_t low = 0;
+    for (uint64_t high = wg_eviction_stock(store); low < high;) {
+        uint64_t middle = high - (high - low) / 2;
+        if (bytes_above(store, middle) >= bytes)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+/* Cuts logs down to `level` until `pattern` has what it wants. */
+static uint64_t cut_down(wg_store_t *store, uint64_t level, sweep_t pattern)
+{
+    uint64_t freed = 0;
+    WG_MAP_EACH (entry, &store->logs) {
+        uint64_t bytes = evictable_bytes(entry->value);
+        if (bytes <= level || freed >= pattern.wanted_bytes || !pattern.chunks_left)
+            continue;
+        sweep_t sweep = pattern;
+        sweep.log = entry->value;
+        sweep.wanted_bytes = WG_MIN(bytes - level, pattern.wanted_bytes - freed);
+        freed += run_sweep(&sweep);
+        pattern.chunks_left = sweep.chunks_left;
+    }
+    return freed;
 }
 
 uint64_t wg_eviction_plan_relief(wg_store_t *store, wg_kv_txn_t *txn, uint64_t bytes, size_t chunks)
 {
-    wg_log_t *largest = NULL;
-    WG_MAP_EACH (entry, &store->logs) {
-        if (!largest || evictable_bytes(entry->value) > evictable_bytes(largest))
-            largest = entry->value;
-    }
-    if (!largest)
-        return 0;
-    return run_sweep(&(sweep_t){.log = largest,
-                                .txn = txn,
-                                .wanted_bytes = bytes,
-                                .expired_ns = WG_NO_TIME,
-                                .chunks_left = chunks,
-                                .forced = true});
+    sweep_t pattern = {.txn = txn,
+                       .wanted_bytes = bytes,
+                       .expired_ns = WG_NO_TIME,
+                       .chunks_left = chunks,
+                       .keep_newest = true,
+                       .forced = true};
+    uint64_t level = level_for(store, bytes), freed = cut_down(store, level, pattern);
+    /* A log's newest chunk goes only when no log has an older one. */
+    if (!freed)
+        freed = cut_down(store, 0, pattern);
+    pattern.keep_newest = false;
+    return freed ? freed : cut_down(store, level, pattern);
 }
 
 bool wg_log_was_cut_short(const wg_log_t *log)

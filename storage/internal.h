@@ -26,7 +26,7 @@ typedef struct {
     wg_link_t link;
     wg_extent_t extent;
     wg_blob_t *bytes; /* May lack the columns of its last batch, which is not durable yet. */
-    uint64_t mark;
+    uint64_t mark, cost;
 } wg_sealed_t;
 
 typedef struct {
@@ -119,6 +119,8 @@ struct wg_store {
     wg_list_t reviews, evicting; /* Logs that may be past their limits, and that were. */
     wg_kv_txn_t relief;          /* Eviction alone, to make room on a full disk. */
     uint64_t relieved_bytes;     /* Since commits began to fail. */
+    int64_t troubled_ns;         /* When they did. */
+    uint64_t capacity_bytes;     /* As the disk last told; 0 before it has. */
     size_t relief_chunks;        /* How many the next may take. */
 
     wg_error_t trouble;
@@ -133,6 +135,8 @@ struct wg_store {
 /* Notes that `bytes` more are staged, and sees to a commit. */
 void wg_store_stage(wg_store_t *store, size_t bytes);
 void wg_store_schedule(wg_store_t *store);
+/* At most `bytes`, and less on a disk so small that this would be much of it. */
+size_t wg_store_share(const wg_store_t *store, size_t bytes);
 /* Brings the timeline up to the present, and stages it if the stored one is that far behind. */
 void wg_store_watch_clock(wg_store_t *store, int64_t behind_ns);
 
@@ -191,6 +195,8 @@ void wg_eviction_review(void *context);
 void wg_eviction_plan(wg_store_t *store, wg_kv_txn_t *txn);
 uint64_t wg_eviction_plan_relief(wg_store_t *store, wg_kv_txn_t *txn, uint64_t bytes,
                                  size_t chunks);
+/* All that eviction could free. */
+uint64_t wg_eviction_stock(const wg_store_t *store);
 void wg_eviction_settle(wg_store_t *store, bool committed);
 /* Cuts the spans to `log->evicted`. */
 void wg_eviction_apply(wg_log_t *log);

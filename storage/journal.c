@@ -40,6 +40,8 @@ static void depend(wg_log_t *log, uint64_t serial)
 static void trim(wg_store_t *store)
 {
     size_t limit = BASE_BYTES + BYTES_PER_LOG * store->journaled.count;
+    if (store->capacity_bytes)
+        limit = wg_store_share(store, limit);
     WG_LIST_EACH (wg_journal_entry_t, entry, &store->journal, link) {
         wg_log_t *log;
         while ((log = WG_OWNER(store->journaled.first, wg_log_t, journal_link)) &&

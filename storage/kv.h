@@ -27,10 +27,13 @@ typedef struct {
     WG_VECTOR(wg_kv_change_t) changes;
     wg_buffer_t keys;
     size_t bytes; /* Of keys and values. */
+    bool frees;   /* It is there to make room, so it may use what is kept back for that. */
 
     wg_callback_t *done;
     void *context;
-    wg_error_t result; /* Its status is WG_OK, WG_FULL or WG_IO by the time of `done`. */
+    wg_error_t result;       /* Its status is WG_OK, WG_FULL or WG_IO by the time of `done`. */
+    uint64_t capacity_bytes; /* By then too: the most that the disk could hold of this store. */
+    uint64_t lacking_bytes;  /* With WG_FULL, the least that must be erased; 0 if unknown. */
 } wg_kv_txn_t;
 
 /* Retains the blobs instead of copying the bytes. Either piece may be empty. */

@@ -121,7 +121,8 @@ static void write_chunk(wg_log_t *log, wg_chunk_t *chunk, wg_kv_piece_t tail)
     wg_key_t key = wg_key_of_chunk(log->id, &chunk->extent);
     wg_kv_piece_t head = {wg_bytes(sealed->bytes->data, sealed->bytes->size), sealed->bytes};
     wg_kv_put_pieces(&store->staged.txn, wg_key_bytes(&key), head, tail);
-    log->written_bytes += wg_chunk_cost(head.bytes.size + tail.bytes.size + WG_KV_CHECKSUM_BYTES);
+    sealed->cost = wg_chunk_cost(head.bytes.size + tail.bytes.size + WG_KV_CHECKSUM_BYTES);
+    log->written_bytes += sealed->cost;
     wg_buffer_free(&chunk->bytes);
     wg_log_change_head(log);
 }

@@ -81,6 +81,7 @@ static void apply(wg_memory_kv_t *disk, wg_kv_txn_t *txn)
         replaced[i] = exchange(disk, key, row_of(key, &changes[i]));
     }
     bool full = capacity && disk->usage.bytes > WG_MAX(capacity, before);
+    txn->lacking_bytes = full ? disk->usage.bytes - WG_MAX(capacity, before) : 0;
     for (size_t i = count; i--;)
         free(full ? exchange(disk, wg_kv_change_key(txn, &changes[i]), replaced[i]) : replaced[i]);
     free(replaced);
@@ -96,6 +97,8 @@ static void land(void *context)
 {
     wg_memory_kv_t *disk = context;
     disk->txn->result.status = WG_OK;
+    disk->txn->capacity_bytes =
+        disk->faults.capacity_bytes ? disk->faults.capacity_bytes : UINT64_MAX;
     if (disk->faults.failing)
         wg_fail(&disk->txn->result, WG_IO, "the disk is failing");
     else

@@ -4,16 +4,26 @@
 
 enum {
     ROOM_BYTES = 8 << 20,
+    SHARE_MIN_BYTES = 64 << 10,
+    SHARES_PER_DISK = 16,
+    ALWAYS_TAKEN_BYTES = 256 << 10, /* An ordinary batch waits for a full disk instead. */
     DEFERRALS_MAX = 8,
-    RELIEF_MIN_BYTES = 64 << 10,
+    RELIEF_MIN_BYTES = 32 << 10,
     RELIEF_CHUNKS = 64,
-    /* History is not given up without end for a disk that stays full whatever is erased. */
+    /* Free space may be in pieces too small to use, but a disk may also stay full whatever is
+     * erased. So past this much, history is given up only slowly. */
     RELIEF_FACTOR = 4,
     RELIEF_ALLOWANCE_BYTES = 1 << 20,
 };
 
 #define RETRY_NS WG_MS(500)
+#define ALLOWANCE_NS WG_SECONDS(20)
 #define TIMELINE_NS WG_SECONDS(60)
+
+size_t wg_store_share(const wg_store_t *store, size_t bytes)
+{
+    return (size_t)WG_MIN(bytes, WG_MAX(store->capacity_bytes / SHARES_PER_DISK, SHARE_MIN_BYTES));
+}
 
 static size_t staged_bytes(const wg_store_t *store)
 {
@@ -88,12 +98,14 @@ static void relieved(void *context);
 /* Erases old records in a transaction of its own, which is small enough for a full disk. */
 static bool relieve(wg_store_t *store)
 {
-    uint64_t needed = store->committing.txn.bytes;
-    if (!store->committing.used && !store->reviews.first)
-        return false;
-    if (store->relieved_bytes >= RELIEF_FACTOR * needed + RELIEF_ALLOWANCE_BYTES ||
-        !wg_eviction_plan_relief(store, &store->relief, WG_MAX(needed, RELIEF_MIN_BYTES),
-                                 store->relief_chunks))
+    const wg_kv_txn_t *txn = &store->committing.txn;
+    uint64_t rounds = 1 + (uint64_t)((store->loop->now_ns - store->troubled_ns) / ALLOWANCE_NS);
+    uint64_t allowed = RELIEF_FACTOR * (uint64_t)txn->bytes + rounds * RELIEF_ALLOWANCE_BYTES;
+    uint64_t wanted =
+        WG_MAX(txn->lacking_bytes, WG_MAX(store->relieved_bytes / 4, RELIEF_MIN_BYTES));
+    if ((!store->committing.used && !store->reviews.first) || store->relieved_bytes >= allowed ||
+        txn->lacking_bytes > wg_eviction_stock(store) ||
+        !wg_eviction_plan_relief(store, &store->relief, wanted, store->relief_chunks))
         return false;
     submit(store, &store->relief, relieved);
     return true;
@@ -119,6 +131,8 @@ static void relieved(void *context)
 static void failed(wg_store_t *store, const wg_error_t *error)
 {
     ++*store->counters.failures;
+    if (!store->trouble.status)
+        store->troubled_ns = store->loop->now_ns;
     store->trouble = *error;
     if (error->status == WG_FULL && relieve(store))
         return;
@@ -163,6 +177,7 @@ static void committed(void *context)
     wg_store_t *store = context;
     wg_kv_txn_t *txn = &store->committing.txn;
     store->busy = false;
+    store->capacity_bytes = txn->capacity_bytes;
     report(store, &txn->result);
     if (txn->result.status != WG_OK) {
         wg_eviction_settle(store, false);
@@ -230,6 +245,7 @@ static void commit(void *context)
         return;
     }
     store->next_commit_ns = store->loop->now_ns + store->spec.sync_ns;
+    txn->frees = !store->committing.used;
     submit(store, txn, committed);
 }
 
@@ -241,6 +257,7 @@ wg_status_t wg_store_open(wg_loop_t *loop, wg_kv_t *kv, const wg_store_spec_t *s
     store->kv = kv;
     store->spec = *spec;
     store->staged_mark = 1;
+    store->relief.frees = true;
     store->relief_chunks = RELIEF_CHUNKS;
     store->next_commit_ns = store->next_report_ns = loop->now_ns;
     wg_pacer_init(&store->pacer, loop->now_ns);
@@ -293,7 +310,16 @@ const wg_error_t *wg_store_trouble(const wg_store_t *store)
 
 bool wg_store_has_room(const wg_store_t *store)
 {
-    return staged_bytes(store) < ROOM_BYTES;
+    return staged_bytes(store) < wg_store_share(store, ROOM_BYTES);
+}
+
+wg_status_t wg_store_check_fit(const wg_store_t *store, size_t bytes, wg_error_t *error)
+{
+    if (bytes <= ALWAYS_TAKEN_BYTES || !store->capacity_bytes || bytes <= store->capacity_bytes / 2)
+        return WG_OK;
+    return wg_fail(error, WG_LIMIT,
+                   "%s at once is more than half of the %s that the store has on its disk",
+                   wg_size_text(bytes).text, wg_size_text(store->capacity_bytes).text);
 }
 
 uint64_t wg_store_mark(const wg_store_t *store)

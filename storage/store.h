@@ -38,6 +38,10 @@ wg_status_t wg_store_scan(wg_store_t *store, wg_bytes_t prefix,
                           void *context);
 /* False while too much is staged: a writer that can wait should, with wg_store_when_synced. */
 bool wg_store_has_room(const wg_store_t *store);
+/* WG_LIMIT for one change so large that no eviction may make room for it: all later ones would
+ * wait behind it. */
+WG_NODISCARD wg_status_t wg_store_check_fit(const wg_store_t *store, size_t bytes,
+                                            wg_error_t *error);
 
 /* A mark that stands for everything staged so far, and whether that is durable yet. */
 uint64_t wg_store_mark(const wg_store_t *store);

@@ -11,6 +11,7 @@
 enum {
     FIRST_MAP_BYTES = 64 << 20,
     RESERVE_BYTES = 512 << 10,
+    HEADROOM_BYTES = 96 << 10, /* Left for erasing, once the reserve is spent. */
     /* How often to clear the slots of dead readers, which pin pages, and renew the reserve. */
     UPKEEP_COMMITS = 64,
 };
@@ -70,6 +71,9 @@ bool wg_environment_is_clean(const char *folder)
 static void make_reserve(wg_environment_t *environment)
 {
     wg_path_t path = wg_path(environment->folder.text, "reserve");
+    if (!wg_path_exists(path.text) &&
+        wg_folder_free_bytes(environment->folder.text) < 4 * RESERVE_BYTES)
+        return;
     int fd = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
         return;
@@ -112,7 +116,8 @@ static int open_database(wg_environment_t *environment)
 wg_status_t wg_environment_open(wg_environment_t *environment, const char *folder,
                                 wg_environment_mode_t mode, wg_error_t *error)
 {
-    *environment = (wg_environment_t){.mode = mode, .map_lock = PTHREAD_RWLOCK_INITIALIZER};
+    *environment =
+        (wg_environment_t){.mode = mode, .has_freed = true, .map_lock = PTHREAD_RWLOCK_INITIALIZER};
     WG_SET_TEXT(environment->folder.text, folder);
     if (mode == WG_ENVIRONMENT_WRITE)
         WG_TRY(wg_folder_make(folder, error));
@@ -227,17 +232,78 @@ static bool grow_map(wg_environment_t *environment)
     return true;
 }
 
-/* LMDB reports a write that a full disk cut short as EIO. */
-static int explain(const wg_environment_t *environment, int code, size_t bytes)
+typedef struct {
+    uint64_t capacity_bytes;
+    uint64_t unused_bytes; /* Of that, past LMDB's last page. */
+    size_t page_bytes;
+    int limit; /* The error for going past it. */
+} space_t;
+
+static space_t measure(const wg_environment_t *environment)
 {
-    struct stat file;
-    struct rlimit limit;
-    if (code != EIO || stat(wg_path(environment->folder.text, "data.mdb").text, &file) != 0 ||
-        getrlimit(RLIMIT_FSIZE, &limit) != 0)
-        return code;
-    if ((rlim_t)file.st_size >= limit.rlim_cur)
-        return EFBIG;
-    return wg_folder_free_bytes(environment->folder.text) <= bytes ? ENOSPC : code;
+    MDB_envinfo info;
+    MDB_stat totals;
+    struct stat file = {0};
+    struct rlimit limit = {RLIM_INFINITY};
+    int fd = -1;
+    mdb_env_info(environment->env, &info);
+    mdb_env_stat(environment->env, &totals);
+    mdb_env_get_fd(environment->env, &fd);
+    fstat(fd, &file);
+    getrlimit(RLIMIT_FSIZE, &limit);
+    uint64_t free_bytes = WG_MIN(wg_folder_free_bytes(environment->folder.text), MAP_MAX_BYTES);
+    uint64_t disk = (uint64_t)file.st_size + free_bytes;
+    uint64_t capacity = WG_MIN(WG_MIN(disk, limit.rlim_cur), MAP_MAX_BYTES);
+    uint64_t used = ((uint64_t)info.me_last_pgno + 1) * totals.ms_psize;
+    return (space_t){capacity, capacity - WG_MIN(capacity, used), totals.ms_psize,
+                     limit.rlim_cur < disk ? EFBIG : ENOSPC};
+}
+
+/* How far the unused space and the free pages together fall short of `bytes`. */
+static uint64_t shortfall(const wg_environment_t *environment, const space_t *space, uint64_t bytes)
+{
+    MDB_txn *txn;
+    MDB_cursor *cursor = NULL;
+    MDB_val key, value;
+    uint64_t found = space->unused_bytes;
+    if (found >= bytes || mdb_txn_begin(environment->env, NULL, MDB_RDONLY, &txn) != 0)
+        return 0;
+    int code = mdb_cursor_open(txn, 0, &cursor);
+    while (!code && found < bytes && !(code = mdb_cursor_get(cursor, &key, &value, MDB_NEXT))) {
+        size_t count = 0;
+        memcpy(&count, value.mv_data, WG_MIN(sizeof count, value.mv_size));
+        found += (uint64_t)count * space->page_bytes;
+    }
+    mdb_cursor_close(cursor);
+    mdb_txn_abort(txn);
+    return bytes - WG_MIN(bytes, found);
+}
+
+/* LMDB reuses the pages that a commit freed only after one more. */
+static bool release_freed_pages(wg_environment_t *environment)
+{
+    if (!environment->has_freed)
+        return false;
+    environment->has_freed = false;
+    wg_kv_txn_t nothing = {0};
+    wg_kv_put(&nothing, wg_text("~"), (wg_bytes_t){0});
+    wg_kv_erase(&nothing, wg_text("~"));
+    int code = attempt(environment, &nothing);
+    wg_kv_txn_free(&nothing);
+    return code == 0;
+}
+
+static int attempt_within_space(wg_environment_t *environment, wg_kv_txn_t *txn)
+{
+    space_t space = measure(environment);
+    uint64_t needed = txn->bytes + (environment->has_reserve ? 0 : HEADROOM_BYTES);
+    txn->capacity_bytes = space.capacity_bytes;
+    txn->lacking_bytes = txn->frees ? 0 : shortfall(environment, &space, needed);
+    if (txn->lacking_bytes)
+        return space.limit;
+    int code = attempt(environment, txn);
+    /* LMDB reports a write that a full disk cut short as EIO. */
+    return code == EIO && space.unused_bytes <= 2 * txn->bytes + RESERVE_BYTES ? space.limit : code;
 }
 
 void wg_environment_commit(wg_environment_t *environment, wg_kv_txn_t *txn)
@@ -247,13 +313,13 @@ void wg_environment_commit(wg_environment_t *environment, wg_kv_txn_t *txn)
         if (!environment->has_reserve)
             make_reserve(environment);
     }
-    bool frees =
-        txn->changes.count && txn->changes.items[0].erase && txn->bytes < RESERVE_BYTES / 8;
     int code;
     do {
-        code = explain(environment, attempt(environment, txn), txn->bytes + RESERVE_BYTES);
+        code = attempt_within_space(environment, txn);
     } while ((code == MDB_MAP_FULL && grow_map(environment)) ||
-             (is_full(code) && frees && spend_reserve(environment)));
+             (is_full(code) && !txn->lacking_bytes && release_freed_pages(environment)) ||
+             (is_full(code) && txn->frees && spend_reserve(environment)));
+    environment->has_freed |= !code;
 
     /* No retry can mend these. The next start scans the store and salvages it. */
     if (is_structural(code) || code == MDB_PANIC)

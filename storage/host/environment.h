@@ -22,6 +22,7 @@ typedef struct {
     pthread_rwlock_t map_lock; /* Held for writing while the map is resized. */
     _Atomic bool suspect;      /* LMDB has complained of its own structure. */
     bool has_reserve;
+    bool has_freed; /* The last commit may have freed pages that the next cannot use. */
     uint64_t commits;
 } wg_environment_t;
 

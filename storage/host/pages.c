@@ -16,6 +16,9 @@ enum { BRANCH = 1, LEAF = 2, LARGE = 4 }; /* Kinds of page. */
 enum { NODE_IS_LARGE = 1, HEADER_PAGES = 2, DEPTH_MAX = 32 };
 enum { PAGE_MIN_BYTES = 512, PAGE_MAX_BYTES = 32 << 10, VALUE_MAX_BYTES = 256 << 20 };
 
+/* Pages that one commit both takes and frees are counted, but need not be in the file. */
+enum { UNWRITTEN_MAX_BYTES = 256 << 20 };
+
 typedef struct {
     size_t number;
     uint16_t pad, kind;
@@ -93,11 +96,17 @@ bool wg_pages_headers_agree(const char *path)
     header_t headers[HEADER_PAGES];
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return false;
-    read_headers(fd, headers);
+        return true;
+    struct stat file = {0};
+    fstat(fd, &file);
+    size_t page_bytes = read_headers(fd, headers);
     close(fd);
-    if (!headers[0].magic || !headers[1].magic)
-        return false;
+    for (const header_t *header = headers; header < headers + HEADER_PAGES; header++) {
+        if (!header->magic || header->free.page_bytes != page_bytes || header->values.flags ||
+            header->free.flags != headers->free.flags ||
+            header->last_page > ((uint64_t)file.st_size + UNWRITTEN_MAX_BYTES) / page_bytes)
+            return false;
+    }
     size_t even = headers[0].commit, odd = headers[1].commit;
     return even + 1 == odd || odd + 1 == even || (!even && !odd);
 }

@@ -18,6 +18,6 @@ typedef bool wg_found_visit_t(void *context, wg_found_t how, wg_bytes_t key, wg_
 /* Fails only if the file cannot be opened. A sector that cannot be read counts as damage. */
 WG_NODISCARD wg_status_t wg_pages_comb(const char *path, wg_found_visit_t *visit, void *context,
                                        wg_error_t *error);
-/* Whether the file's two headers name consecutive commits. If they do not, one is damaged, and
- * LMDB may silently take the older. */
+/* Whether the file's two headers fit it and name consecutive commits. LMDB checks little of them,
+ * and may silently take the older. A file that cannot be opened is not taken for damaged. */
 bool wg_pages_headers_agree(const char *path);

@@ -54,7 +54,15 @@ static bool visit(void *context, wg_bytes_t key, wg_bytes_t stored)
     return true;
 }
 
-/* Free pages are not reached by any scan, but a commit trusts their list. */
+static size_t pages_of(MDB_txn *txn, MDB_dbi tree)
+{
+    MDB_stat totals = {0};
+    mdb_stat(txn, tree, &totals);
+    return totals.ms_branch_pages + totals.ms_leaf_pages + totals.ms_overflow_pages;
+}
+
+/* Free pages are not reached by any scan, but a commit trusts their list, and takes new ones from
+ * where the header says that the file ends. */
 static bool free_list_is_sound(wg_environment_t *source)
 {
     MDB_txn *txn = NULL;
@@ -65,6 +73,8 @@ static bool free_list_is_sound(wg_environment_t *source)
     if (code == MDB_MAP_RESIZED)
         return true; /* A running node is using the list this moment. */
     mdb_env_info(source->env, &info);
+    enum { HEADER_PAGES = 2 };
+    size_t pages = code ? 0 : HEADER_PAGES + pages_of(txn, 0) + pages_of(txn, source->dbi);
     if (!code)
         code = mdb_cursor_open(txn, 0, &cursor);
     while (!code && !(code = mdb_cursor_get(cursor, &key, &value, MDB_NEXT))) {
@@ -73,6 +83,7 @@ static bool free_list_is_sound(wg_environment_t *source)
             memcpy(&count, value.mv_data, sizeof count);
         if (count >= value.mv_size / sizeof count)
             code = MDB_CORRUPTED;
+        pages += count;
         for (size_t i = 1; !code && i <= count; i++, previous = page) {
             memcpy(&page, (const char *)value.mv_data + i * sizeof page, sizeof page);
             if (page < 2 || page >= previous)
@@ -81,29 +92,33 @@ static bool free_list_is_sound(wg_environment_t *source)
     }
     mdb_cursor_close(cursor);
     mdb_txn_abort(txn);
-    return code == MDB_NOTFOUND;
+    return code == MDB_NOTFOUND &&
+           (source->mode != WG_ENVIRONMENT_UNLOCKED || pages == info.me_last_pgno + 1);
 }
 
-/* Damage can also hide keys, or the last commit, without a word. A running node changes both. */
-static bool nothing_is_hidden(wg_environment_t *source, unsigned steps)
+/* A damaged page can also hide its keys without a word. */
+static bool count_matches(wg_environment_t *source, unsigned steps)
 {
     MDB_stat totals;
     return source->mode != WG_ENVIRONMENT_UNLOCKED ||
-           (mdb_env_stat(source->env, &totals) == 0 && (unsigned)totals.ms_entries == steps &&
-            wg_pages_headers_agree(wg_path(source->folder.text, "data.mdb").text));
+           (mdb_env_stat(source->env, &totals) == 0 && (unsigned)totals.ms_entries == steps);
 }
 
 static void work(job_t *job)
 {
     wg_environment_t source;
     wg_error_t error;
+    /* A running node may be caught between the two headers. */
+    if (job->mode == WG_ENVIRONMENT_UNLOCKED &&
+        !wg_pages_headers_agree(wg_path(job->folder, "data.mdb").text))
+        return;
     if (wg_environment_open(&source, job->folder, job->mode, &error) != WG_OK) {
         if (error.status != WG_DAMAGED)
             job->error = error;
         return;
     }
     job->verdict.broken = !wg_environment_scan(&source, (wg_bytes_t){0}, visit, job) ||
-                          job->disordered || !nothing_is_hidden(&source, job->steps) ||
+                          job->disordered || !count_matches(&source, job->steps) ||
                           !free_list_is_sound(&source);
 }
 

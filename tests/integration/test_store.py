@@ -1,5 +1,6 @@
 """Backups, damage, newer formats and restarts, on real nodes."""
 
+import contextlib
 import ctypes
 import struct
 import subprocess
@@ -113,23 +114,45 @@ def test_restarting_each_secured_node_under_load_loses_nothing(mesh):
     assert reader.out == numbered(0, 6000) and "gap" not in reader.err
 
 
-def test_a_node_keeps_recording_on_a_full_disk(mesh):
+@contextlib.contextmanager
+def node_on_disk(mesh, megabytes):
     disk = mesh.folder / "disk"
     disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "none", disk]).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", f"-osize={megabytes}m", "none", disk]).returncode:
         pytest.skip("cannot mount a small disk here")
     try:
-        a = mesh.node("a", start=False)
-        a.data = disk / "a"
-        a.start()
-        for part in range(12):
-            a.run("pub", ROUTE, "--retain", input=numbered(part * 5000, part * 5000 + 5000, 1000))
+        node = mesh.node("a", start=False)
+        node.data = disk / "a"
+        yield node.start()
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@pytest.mark.parametrize("megabytes", [2, 20])
+def test_a_node_keeps_recording_on_a_full_disk(mesh, megabytes):
+    with node_on_disk(mesh, megabytes) as a:
+        a.run("pub", "read.raw.hold.door.state", "--retain", input=numbered(0, 50, 1000))
+        a.run("pub", ROUTE, "--retain", input=numbered(0, 30000, 1000))
         assert "evicting the oldest" in a.log
         a.kill()
         replay = a.start().run("replay", ROUTE, status=3)
         kept, count = replay.out, len(replay.lines)
-        assert f"{60000 - count} records missing" in replay.err
-        assert 5000 <= count < 40000 and kept == numbered(60000 - count, 60000, 1000)
+        assert f"{30000 - count} records missing" in replay.err
+        assert count > megabytes * 500 and kept == numbered(30000 - count, 30000, 1000)
+        assert a.run("replay", "read.raw.hold.door.state").out == numbered(0, 50, 1000)
         a.run("pub", ROUTE, input="more\n")
-    finally:
-        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_node_records_on_beside_a_file_that_takes_the_rest_of_its_disk(mesh):
+    with node_on_disk(mesh, 8) as a:
+        a.run("pub", ROUTE, "--retain", input=numbered(0, 2000, 1000))
+        other = a.data.parent / "other"
+        with pytest.raises(OSError):
+            other.write_bytes(bytes(8 << 20))
+        for first in range(2000, 6000, 500):
+            a.run("pub", ROUTE, input=numbered(first, first + 500, 1000))
+        other.unlink()
+        held = len(a.run("replay", ROUTE, status=3).lines)
+        a.run("pub", ROUTE, input=numbered(6000, 8000, 1000))
+        assert held > 1000
+        assert a.run("replay", ROUTE, status=3).out == numbered(6000 - held, 8000, 1000)

@@ -73,6 +73,38 @@ START_TEST(a_full_disk_costs_the_largest_log_its_oldest_records)
     wg_rig_destroy(rig);
 }
 
+START_TEST(a_full_disk_is_shared_evenly_among_the_logs)
+{
+    enum { LOGS = 4, BATCH_RECORDS = 60 };
+    wg_rig_t *rig = wg_rig_create(WG_RIG_MEMORY, (wg_log_spec_t){0});
+    for (unsigned i = 0; i < 50 * LOGS; i++)
+        wg_rig_append(rig, wg_rig_log(rig, i % LOGS), BATCH_RECORDS);
+    wg_rig_sync(rig);
+    uint64_t full = wg_memory_kv_usage(rig->disk).bytes;
+    wg_memory_kv_faults(rig->disk)->capacity_bytes = full;
+    wg_rig_append(rig, wg_rig_log(rig, LOGS), 25 * LOGS * BATCH_RECORDS);
+    wg_rig_sync(rig);
+    for (unsigned i = 0; i < LOGS; i++)
+        ck_assert_uint_ge(wg_rig_read(rig, wg_rig_log(rig, i), START).records, 24 * BATCH_RECORDS);
+    wg_rig_destroy(rig);
+}
+
+START_TEST(nothing_is_evicted_for_a_commit_that_would_still_not_fit)
+{
+    wg_rig_t *rig = wg_rig_create(WG_RIG_MEMORY, (wg_log_spec_t){0});
+    for (int i = 0; i < 4; i++)
+        wg_rig_append(rig, rig->log, 1000);
+    wg_rig_sync(rig);
+    wg_memory_kv_faults(rig->disk)->capacity_bytes = wg_memory_kv_usage(rig->disk).bytes;
+    wg_rig_append(rig, rig->log, 10000);
+    wg_rig_pass(rig, WG_SECONDS(100));
+    ck_assert_int_eq(wg_store_trouble(rig->store)->status, WG_FULL);
+    wg_memory_kv_faults(rig->disk)->capacity_bytes = 0;
+    wg_rig_sync(rig);
+    ck_assert_uint_eq(wg_rig_read(rig, rig->log, START).records, 14000);
+    wg_rig_destroy(rig);
+}
+
 START_TEST(old_records_expire_while_nothing_is_written)
 {
     wg_rig_t *rig = wg_rig_create(WG_RIG_MEMORY, (wg_log_spec_t){.max_age_ns = WG_SECONDS(80)});
@@ -271,6 +303,8 @@ void wg_test_cases(TCase *cases)
                         8);
     tcase_add_test(cases, durable_records_stay_readable_while_their_chunk_cannot_be_written);
     tcase_add_test(cases, a_full_disk_costs_the_largest_log_its_oldest_records);
+    tcase_add_test(cases, a_full_disk_is_shared_evenly_among_the_logs);
+    tcase_add_test(cases, nothing_is_evicted_for_a_commit_that_would_still_not_fit);
     tcase_add_test(cases, old_records_expire_while_nothing_is_written);
     tcase_add_test(cases, records_of_unknown_age_stay_until_later_ones_expire);
     tcase_add_loop_test(cases, a_step_of_the_wall_clock_evicts_nothing_fresh, 0, 2);

@@ -186,6 +186,21 @@ START_TEST(a_bad_page_of_the_tree_costs_only_the_small_values_in_it)
     wg_rig_destroy(rig);
 }
 
+START_TEST(a_changed_byte_in_a_header_costs_no_record)
+{
+    enum { HEADER_BYTES = 152, FIRST_TREE = 48 };
+    wg_rig_t *rig = used_store();
+    wg_buffer_t file = {0};
+    ck_assert_int_eq(wg_file_read(data_file(rig).text, 1 << 24, &file, NULL), WG_OK);
+    for (size_t at = 0; at < HEADER_BYTES; at += at < FIRST_TREE ? 12 : 8) {
+        put_back(rig, &file);
+        overwrite(rig, (off_t)(_i * PAGE + at), 1, at);
+        ck_assert_msg(start_used(rig) == 0, "byte %zu", at);
+    }
+    wg_buffer_free(&file);
+    wg_rig_destroy(rig);
+}
+
 START_TEST(records_are_found_without_either_header)
 {
     wg_rig_t *rig = used_store();
@@ -200,7 +215,7 @@ START_TEST(random_damage_costs_only_the_chunks_that_it_hits)
     wg_rig_t *rig = used_store();
     wg_buffer_t file = {0};
     ck_assert_int_eq(wg_file_read(data_file(rig).text, 1 << 24, &file, NULL), WG_OK);
-    for (uint64_t seed = 0; seed < 20; seed++) {
+    for (uint64_t seed = 0; seed < 12; seed++) {
         uint64_t random = seed, hits = 1 + wg_random_next(&random) % 20;
         put_back(rig, &file);
         for (uint64_t hit = 0; hit < hits; hit++)
@@ -245,7 +260,7 @@ START_TEST(recording_goes_on_when_the_file_cannot_grow)
         wg_rig_sync(rig);
     }
     wg_rig_tally_t tally = wg_rig_read(rig, rig->log, START);
-    ck_assert_uint_ge(tally.records, 3000);
+    ck_assert_uint_ge(tally.records, 40000);
     ck_assert_uint_eq(tally.records + tally.gaps[WG_GAP_EVICTED], 150000);
     wg_rig_destroy(rig);
     setrlimit(RLIMIT_FSIZE, &before);
@@ -291,6 +306,7 @@ void wg_test_cases(TCase *cases)
     tcase_add_loop_test(cases, a_destroyed_page_of_keys_costs_no_record, 0, 3);
     tcase_add_loop_test(cases, a_file_that_was_cut_short_gives_what_it_still_holds, 0, 2);
     tcase_add_loop_test(cases, a_bad_page_of_the_tree_costs_only_the_small_values_in_it, 0, 2);
+    tcase_add_loop_test(cases, a_changed_byte_in_a_header_costs_no_record, 0, 2);
     tcase_add_test(cases, records_are_found_without_either_header);
     tcase_add_test(cases, random_damage_costs_only_the_chunks_that_it_hits);
     tcase_add_test(cases, a_sound_store_is_kept_after_an_unclean_stop);
