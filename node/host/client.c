@@ -1,5 +1,6 @@
 #include "node/host/client.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -122,10 +123,11 @@ static wg_status_t check_reached(const wg_client_t *client, wg_error_t *error)
                        trouble->message,
                        client->tls ? ""
                                    : "; a secured node needs credentials, from `wiregraph enrol`");
-    return wg_fail(error, WG_UNAVAILABLE,
-                   "cannot reach a node in %s: %s; start one with `wiregraph run`, or name "
-                   "another with --data or --at",
-                   client->arguments->data, trouble->message);
+    return wg_fail(error, WG_UNAVAILABLE, "cannot reach a node in %s: %s; %s",
+                   client->arguments->data, trouble->message,
+                   strstr(trouble->message, strerror(EACCES))
+                       ? "use sudo, or join the group that owns that folder"
+                       : "start one with `wiregraph run`, or name another with --data or --at");
 }
 
 wg_status_t wg_client_step(wg_client_t *client, int64_t deadline_ns, wg_error_t *error)

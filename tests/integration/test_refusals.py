@@ -1,5 +1,6 @@
 """Wrong frames and wrong starts: each is refused clearly, and the node goes on."""
 
+import os
 import socket
 import struct
 
@@ -94,6 +95,14 @@ def test_a_node_that_cannot_start_says_why_in_one_line(mesh):
                                status=2)
     a.stop()
     assert "belongs to node a" in refusal(mesh, *free, "--data", a.data)
+
+
+def test_a_client_without_the_right_is_not_told_to_start_a_node(mesh):
+    a = mesh.node("a")
+    (a.data / "node.sock").chmod(0)
+    powerless = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    members = mesh.start([*powerless, WIREGRAPH, "members", "--data", a.data])
+    assert "use sudo" in members.wait(1).err
 
 
 def test_a_node_hears_why_the_one_that_it_dialled_hung_up(mesh):
