@@ -1,5 +1,8 @@
 #include "core/flow/backlog.h"
 
+/* Of letters that are kept for use again, so that a steady flow allocates none. */
+enum { SPARE_MAX_BYTES = 1 << 20 };
+
 static wg_bytes_t place(uint8_t **at, wg_bytes_t bytes)
 {
     wg_bytes_t placed = wg_bytes(*at, bytes.size);
@@ -15,9 +18,33 @@ size_t wg_letter_size(const wg_letter_t *letter)
     return sizeof *letter + record->payload.size + record->key.size + record->extra.size;
 }
 
-wg_letter_t *wg_letter_create(const wg_letter_t *like)
+static size_t steps_of(const wg_letter_t *letter)
 {
-    wg_letter_t *letter = wg_resize(NULL, wg_letter_size(like));
+    return (wg_letter_size(letter) + WG_SPARE_STEP_BYTES - 1) / WG_SPARE_STEP_BYTES;
+}
+
+static void recycle(wg_backlog_t *backlog, wg_letter_t *letter)
+{
+    size_t steps = steps_of(letter);
+    if (steps > WG_SPARE_STEPS || backlog->spare_bytes >= SPARE_MAX_BYTES) {
+        free(letter);
+        return;
+    }
+    backlog->spare_bytes += steps * WG_SPARE_STEP_BYTES;
+    wg_list_append(&backlog->spares[steps], &letter->link);
+}
+
+wg_letter_t *wg_letter_create(wg_backlog_t *backlog, const wg_letter_t *like)
+{
+    size_t steps = steps_of(like);
+    wg_letter_t *letter =
+        steps <= WG_SPARE_STEPS ? WG_OWNER(backlog->spares[steps].last, wg_letter_t, link) : NULL;
+    if (letter) {
+        wg_list_remove(&letter->link);
+        backlog->spare_bytes -= steps * WG_SPARE_STEP_BYTES;
+    } else {
+        letter = wg_resize(NULL, steps * WG_SPARE_STEP_BYTES);
+    }
     *letter = *like;
     letter->link = letter->arrival = letter->kin = (wg_link_t){0};
     uint8_t *at = letter->bytes;
@@ -121,7 +148,7 @@ static void release(wg_backlog_t *backlog, wg_letter_t *letter)
     backlog->bytes -= wg_letter_size(letter);
     if (backlog->forget)
         backlog->forget(backlog->context, letter);
-    free(letter);
+    recycle(backlog, letter);
 }
 
 static wg_letter_t *oldest(const wg_backlog_t *backlog)
@@ -175,7 +202,7 @@ void wg_backlog_offer(wg_backlog_t *backlog, wg_letter_t *letter)
         wg_backlog_lose(backlog, (wg_loss_t){WG_GAP_OVERFLOW, 1});
         if (backlog->forget)
             backlog->forget(backlog->context, letter);
-        free(letter);
+        recycle(backlog, letter);
         return;
     }
     wg_loss_add(&letter->loss, backlog->back_loss);
@@ -298,6 +325,10 @@ void wg_backlog_clear(wg_backlog_t *backlog)
 {
     WG_LIST_EACH (wg_letter_t, letter, &backlog->arrivals, arrival)
         free(letter);
+    for (size_t steps = 0; steps <= WG_SPARE_STEPS; steps++) {
+        WG_LIST_EACH (wg_letter_t, letter, &backlog->spares[steps], link)
+            free(letter);
+    }
     wg_map_clear(&backlog->classes, free);
     wg_map_clear(&backlog->kin, free);
     *backlog = (wg_backlog_t){backlog->policy};

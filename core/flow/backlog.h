@@ -41,8 +41,6 @@ typedef struct {
     uint8_t bytes[];
 } wg_letter_t;
 
-/* A copy of `like`, whose record may point anywhere, in no list. */
-wg_letter_t *wg_letter_create(const wg_letter_t *like);
 size_t wg_letter_size(const wg_letter_t *letter);
 
 typedef struct wg_class {
@@ -51,6 +49,9 @@ typedef struct wg_class {
     uint64_t name;
     uint32_t served, leased;
 } wg_class_t;
+
+/* Finished letters of up to so many steps in size are kept, to hold later ones. */
+enum { WG_SPARE_STEPS = 32, WG_SPARE_STEP_BYTES = 64 };
 
 /* Set the first three members and zero the rest. */
 typedef struct {
@@ -63,7 +64,12 @@ typedef struct {
     wg_list_t arrivals, ready;
     wg_class_t single;
     wg_map_t classes, kin;
+    wg_list_t spares[WG_SPARE_STEPS + 1]; /* By their steps. */
+    size_t spare_bytes;
 } wg_backlog_t;
+
+/* A copy of `like`, whose record may point anywhere, in no list. */
+wg_letter_t *wg_letter_create(wg_backlog_t *backlog, const wg_letter_t *like);
 
 bool wg_backlog_is_full(const wg_backlog_t *backlog);
 /* Whether a full one makes its producers wait, or refuses or spills for them, and loses nothing. */

@@ -116,7 +116,7 @@ static void offer(wg_group_t *group, wg_letter_t *like)
 {
     bool spills = group->mailbox->plan->policy.overflow == WG_OVERFLOW_SPILL_TO_STORE;
     if (!group->spilled && !(spills && wg_backlog_is_full(&group->backlog))) {
-        wg_backlog_offer(&group->backlog, wg_letter_create(like));
+        wg_backlog_offer(&group->backlog, wg_letter_create(&group->backlog, like));
         return;
     }
     if (!group->spilled++)

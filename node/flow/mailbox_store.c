@@ -83,7 +83,7 @@ void wg_letter_save(wg_group_t *group, wg_letter_t *letter)
 }
 
 /* NULL if it is malformed. */
-static wg_letter_t *decode_letter(wg_bytes_t value)
+static wg_letter_t *decode_letter(wg_group_t *group, wg_bytes_t value)
 {
     wg_arena_t arena = {0};
     const Wiregraph__V1__StoredLetter *stored =
@@ -104,7 +104,7 @@ static wg_letter_t *decode_letter(wg_bytes_t value)
         wg_records_t records;
         wg_records_open(&records, batch);
         if (wg_records_next(&records, &like.record))
-            letter = wg_letter_create(&like);
+            letter = wg_letter_create(&group->backlog, &like);
     }
     wg_batch_release(batch);
     wg_arena_clear(&arena);
@@ -132,7 +132,8 @@ void wg_group_unspill(wg_group_t *group)
         store_key_t key = letter_key(group, id);
         value.size = 0;
         wg_status_t status = wg_store_get(mailbox->node->store, wg_text(key.text), &value);
-        wg_letter_t *letter = status == WG_OK ? decode_letter(wg_buffer_bytes(&value)) : NULL;
+        wg_letter_t *letter =
+            status == WG_OK ? decode_letter(group, wg_buffer_bytes(&value)) : NULL;
         if (status == WG_NOT_FOUND)
             continue;
         group->spilled--;
@@ -164,7 +165,7 @@ static bool load_letter(void *context, wg_bytes_t key, wg_bytes_t value)
     memcpy(digits, key.data + key.size - ID_DIGITS, ID_DIGITS);
     uint64_t id = strtoull(digits, NULL, 16);
     mailbox->next_id = WG_MAX(mailbox->next_id, id + 1);
-    wg_letter_t *letter = decode_letter(value);
+    wg_letter_t *letter = decode_letter(group, value);
     if (!letter) {
         wg_backlog_lose(&group->backlog, (wg_loss_t){WG_GAP_DAMAGED, 1});
     } else if (group->spilled || wg_backlog_is_full(&group->backlog)) {

@@ -88,7 +88,7 @@ static void offer(wg_backlog_t *backlog, item_t item, uint32_t weight)
         .id = item.id, .producer = item.producer, .weight = weight, .priority = item.priority};
     like.record = wg_record(WG_KEY(item.id));
     like.record.key = WG_KEY(item.key);
-    wg_backlog_offer(backlog, wg_letter_create(&like));
+    wg_backlog_offer(backlog, wg_letter_create(backlog, &like));
 }
 
 static void lease(wg_backlog_t *backlog, model_t *model, uint64_t owners[KEYS], uint64_t seed)
@@ -206,10 +206,30 @@ START_TEST(a_letter_past_its_deadline_becomes_a_loss)
                                   UINT64_MAX,     WG_MS(10)};
     wg_backlog_t backlog = {&policy};
     for (int64_t ms = 0; ms < 3; ms++)
-        wg_backlog_offer(&backlog, wg_letter_create(&(wg_letter_t){.arrived_ns = WG_MS(ms)}));
+        wg_backlog_offer(&backlog,
+                         wg_letter_create(&backlog, &(wg_letter_t){.arrived_ns = WG_MS(ms)}));
     ck_assert_int_eq(wg_backlog_expire(&backlog, WG_MS(11)), WG_MS(12));
     wg_loss_t loss = wg_backlog_take_loss(&backlog);
     ck_assert(loss.cause == WG_GAP_EXPIRED && loss.missing == 2 && backlog.count == 1);
+    wg_backlog_clear(&backlog);
+}
+END_TEST
+
+START_TEST(a_finished_letter_holds_a_later_one_of_its_size)
+{
+    wg_backlog_policy_t policy = {WG_MPSC_SERIAL, WG_FIFO, WG_OVERFLOW_BLOCK, 0, 10, UINT64_MAX};
+    wg_backlog_t backlog = {&policy};
+    static const uint8_t payload[WG_SPARE_STEPS * WG_SPARE_STEP_BYTES];
+    const size_t sizes[] = {1, 1, 200, sizeof payload, 200}, kept[] = {1, 1, 2, 2, 2};
+    for (size_t i = 0; i < WG_COUNT(sizes); i++) {
+        wg_letter_t like = {.record = wg_record(wg_bytes(payload, sizes[i]))};
+        wg_backlog_offer(&backlog, wg_letter_create(&backlog, &like));
+        wg_backlog_finish(&backlog, wg_backlog_lease(&backlog, 0, NULL, 0));
+        size_t spares = 0;
+        for (size_t steps = 0; steps <= WG_SPARE_STEPS; steps++)
+            spares += backlog.spares[steps].count;
+        ck_assert_uint_eq(spares, kept[i]);
+    }
     wg_backlog_clear(&backlog);
 }
 END_TEST
@@ -219,4 +239,5 @@ void wg_test_cases(TCase *cases)
     tcase_add_loop_test(cases, follows_the_model, WG_FIFO, WG_UNORDERED + 2);
     tcase_add_loop_test(cases, producers_are_served_by_their_weights_or_in_turn, 0, 2);
     tcase_add_test(cases, a_letter_past_its_deadline_becomes_a_loss);
+    tcase_add_test(cases, a_finished_letter_holds_a_later_one_of_its_size);
 }
