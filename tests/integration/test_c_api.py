@@ -3,9 +3,12 @@
 import json
 import os
 import re
+import time
 
 import pytest
 
+from devices import await_state
+from emulated import LineDevice
 from harness import BUILD, ROOT, SANITIZED, Mesh, until
 
 HERE = ROOT / "tests/integration"
@@ -25,6 +28,13 @@ routes:
     aliases: [read.raw.t.every.other]
   read.raw.t.bounded.main: {node: a, retain: true, taints: [TRUST_UNVERIFIED, TIME_ESTIMATED]}
   read.bulk.t.frames.main: {node: a, schema: Job, lazy: true, retain: true}
+devices:
+  engine: {node: a, serial: {path: tty, baud: 115200}}
+writes:
+  write.logical.engine.fan.main:
+    schema: Job
+    to: {device: engine, send: "FAN,{n}\\n", reported: "F,{n}"}
+    expires: 300ms
 mailboxes:
   jobs: {node: a, schema: Job, delivery: mpmc_unique, lease: 1h, durable: true}
 """
@@ -100,6 +110,23 @@ def test_a_client_creates_promotes_and_ends_ephemeral_streams(mesh, client):
     assert len(numbers) == 2 and numbers == a.run("replay", same).rows
 
 
+def test_a_command_expires_while_the_clients_node_is_away(mesh, client):
+    mesh.deploy(FILE)
+    with LineDevice(mesh.folder / "tty", lambda line: line.replace("FAN", "F") + "\n") as fan:
+        a = mesh.node("a")
+        await_state(a, "engine", "connected")
+        program = mesh.start([client, a.data, "command"])
+        until(lambda: program.lines or not program.running, "the sender")
+        a.freeze()
+        program.send("\n")
+        until(lambda: len(program.lines) > 1 or not program.running, "the command")
+        end = time.monotonic() + 0.4
+        until(lambda: time.monotonic() > end)
+        a.thaw()
+        assert program.wait().lines == ["open", "sent", "expired"]
+        assert not fan.heard
+
+
 def deploy_library(mesh, *flags):
     mesh.start(["cc", "-shared", "-fPIC", *flags, "-I", ROOT / "core/include",
                 "-o", mesh.folder / "lib.so", HERE / "typed_library.c"]).wait()
@@ -137,6 +164,13 @@ def test_a_library_declares_namespaces_templates_middleware_and_lazy_routes(mesh
     a.run("attach", "read.bulk.lidar.left.frame", mesh.folder / "scan", "v=1")
     assert b.run("sub", "read.bulk.lidar.left.points", "--from", "start",
                  "--count", 1).out == "points\n"
+
+
+def test_an_embedded_node_runs_a_library(mesh, client):
+    file = deploy_library(mesh)
+    mesh.node("b")  # An owner with a new store waits for its copies.
+    assert mesh.start([client, mesh.folder / "data", "embedded", file]).wait().lines == [
+        "read.raw.left.old.accel is accel of left, on a"]
 
 
 OTHER = 'ROUTE(SHADOW, "x", "y", "z"), "a", sample'

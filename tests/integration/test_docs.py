@@ -178,8 +178,6 @@ def writes(page):
 
 @pytest.mark.parametrize("path", PAGES, ids=name)
 def test_a_reader_can_follow(mesh, path):
-    if path.name == "graph-api.md":
-        pytest.skip("its C blocks are fragments")
     page = Reader(mesh, path)
     SCENES.get(name(path), lambda page: None)(page)
     page.follow()

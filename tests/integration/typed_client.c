@@ -1,8 +1,10 @@
-/* typed_client DATA PART: uses the header that `wiregraph gen c` writes, for test_c_api.py. */
+/* typed_client DATA PART [FILE]: uses the header that `wiregraph gen c` writes, for test_c_api.py.
+ * With FILE it runs the node itself. */
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <wiregraph/embedded.h>
 
 #include "ports.h"
 
@@ -188,20 +190,56 @@ static void ephemeral(void)
     OK(wg_ephemeral_create(connection, &spec, &stream, &error));
 }
 
+/* Sends when it is given a line. */
+static void command(void)
+{
+    Job_sender_t sender;
+    wg_receiver_t *acks;
+    const wg_read_port_t *port = &WriteBindings.Logical.Engine.Fan.ack.port;
+    OK(wg_receiver_open(connection, port, &(wg_receiver_spec_t){WG_FROM_START}, &acks, &error));
+    OK(Job_open_sender(connection, WriteBindings.Logical.Engine.Fan.request, NULL, WAIT, &sender,
+                       &error));
+    puts("open");
+    getchar();
+    OK(Job_send(sender, (Job_t){77}, &error));
+    puts("sent");
+    OK(wg_sender_settle(sender.sender, WAIT, &error));
+    OK(wg_receive(acks, WAIT, &record, &error));
+    for (size_t i = 0; i < port->field_count; i++) {
+        if (strcmp(port->fields[i].name, "status") == 0)
+            printf("%.*s\n", SHOW(record->values[i].bytes));
+    }
+}
+
+static void embedded(void)
+{
+    const char *name = "read.raw.left.old.accel";
+    const wg_port_spec_t *spec;
+    wg_route_t alias;
+    OK(wg_route_from_text(name, &alias, &error));
+    OK(wg_describe(connection, &alias, WAIT, &spec, &error));
+    printf("%s is %s of %s, on %s\n", name, spec->route.stream, spec->route.owner, spec->node);
+}
+
 int main(int argc, char **argv)
 {
     const struct {
         const char *name;
         void (*run)(void);
-    } parts[] = {{"ports", ports}, {"taints", taints},  {"mailbox", mailbox},
-                 {"lazy", lazy},   {"open", open_some}, {"ephemeral", ephemeral}};
+    } parts[] = {{"ports", ports},     {"taints", taints},    {"mailbox", mailbox},
+                 {"lazy", lazy},       {"open", open_some},   {"ephemeral", ephemeral},
+                 {"command", command}, {"embedded", embedded}};
+    wg_embedded_t *node = NULL;
     setvbuf(stdout, NULL, _IOLBF, 0);
-    OK(argc == 3 ? wg_connect(&(wg_connection_spec_t){.data = argv[1]}, &connection, &error)
+    if (argc == 4)
+        OK(wg_embedded_start(&(wg_embedded_spec_t){argv[1], argv[3], "a"}, &node, &error));
+    OK(argc >= 3 ? wg_connect(&(wg_connection_spec_t){.data = argv[1]}, &connection, &error)
                  : WG_INVALID);
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         if (strcmp(parts[i].name, argv[2]) == 0)
             parts[i].run();
     }
     wg_disconnect(connection);
+    wg_embedded_stop(node);
     return 0;
 }
