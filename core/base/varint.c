@@ -1,5 +1,28 @@
 #include "core/base/varint.h"
 
+const uint8_t *wg_varint_load_long(const uint8_t *at, const uint8_t *end, uint64_t *value)
+{
+    /* Up to eight bytes at once, with no branch on the length. */
+    uint64_t word = end - at >= 8 ? wg_le_load(at, 8) : UINT64_MAX;
+    uint64_t stops = ~word & UINT64_C(0x8080808080808080);
+    if (stops) {
+        word &= (stops ^ (stops - 1)) & UINT64_C(0x7f7f7f7f7f7f7f7f);
+        word -= (word >> 1 & UINT64_C(0x7f807f807f807f80));
+        word -= 3 * (word >> 2 & UINT64_C(0x3fffc0003fffc000));
+        *value = (uint32_t)word | word >> 32 << 28;
+        return at + __builtin_ctzll(stops) / 8 + 1;
+    }
+    uint64_t result = 0;
+    for (unsigned shift = 0; at != end && shift < 7 * WG_VARINT_MAX; shift += 7) {
+        result |= (uint64_t)(*at & 0x7f) << shift;
+        if (*at++ < 0x80) {
+            *value = result;
+            return at;
+        }
+    }
+    return NULL;
+}
+
 bool wg_pb_take(wg_bytes_t *in, wg_pb_field_t *field)
 {
     wg_bytes_t rest = *in;

@@ -58,19 +58,33 @@ static inline void wg_varint_put(wg_buffer_t *out, uint64_t value)
     out->size = (size_t)(end - out->data);
 }
 
+const uint8_t *wg_varint_load_long(const uint8_t *at, const uint8_t *end, uint64_t *value);
+
+/* Reads the varint at `at`, and returns its end; NULL if there is no whole one before `end`. */
+static inline const uint8_t *wg_varint_load(const uint8_t *at, const uint8_t *end, uint64_t *value)
+{
+    if (at != end && *at < 0x80) {
+        *value = *at;
+        return at + 1;
+    }
+    if (end - at >= 2 && at[1] < 0x80) {
+        *value = (uint64_t)(at[0] & 0x7f) | (uint64_t)at[1] << 7;
+        return at + 2;
+    }
+    uint64_t read = 0; /* Apart from `value`, which can then stay in a register. */
+    at = wg_varint_load_long(at, end, &read);
+    if (at)
+        *value = read;
+    return at;
+}
+
 /* Takes one varint off the front of `in`; false if there is no whole one. */
 static inline bool wg_varint_take(wg_bytes_t *in, uint64_t *value)
 {
-    uint64_t result = 0;
-    for (size_t i = 0; i < in->size && i < WG_VARINT_MAX; i++) {
-        result |= (uint64_t)(in->data[i] & 0x7f) << (7 * i);
-        if (in->data[i] < 0x80) {
-            *value = result;
-            *in = wg_bytes(in->data + i + 1, in->size - i - 1);
-            return true;
-        }
-    }
-    return false;
+    const uint8_t *rest = in->size ? wg_varint_load(in->data, in->data + in->size, value) : NULL;
+    if (rest)
+        *in = wg_bytes(rest, in->size - (size_t)(rest - in->data));
+    return rest != NULL;
 }
 
 typedef struct {

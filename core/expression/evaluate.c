@@ -65,10 +65,15 @@ static wg_value_t convert(wg_type_t from, wg_type_t to, wg_value_t value)
     return (wg_value_t){.f = to == WG_TYPE_F32 ? (float)number : number};
 }
 
+static inline unsigned compare_f64(double a, double b)
+{
+    return a < b ? WG_LESS : a > b ? WG_GREATER : a == b ? WG_EQUAL : WG_UNORDERED;
+}
+
 static inline unsigned compare(wg_type_t type, wg_value_t a, wg_value_t b)
 {
     if (type == WG_TYPE_F64)
-        return a.f < b.f ? WG_LESS : a.f > b.f ? WG_GREATER : a.f == b.f ? WG_EQUAL : WG_UNORDERED;
+        return compare_f64(a.f, b.f);
     if (type == WG_TYPE_I64)
         return a.i < b.i ? WG_LESS : a.i > b.i ? WG_GREATER : WG_EQUAL;
     if (wg_type_is_text(type)) {
@@ -102,9 +107,27 @@ static bool finds(wg_operation_t operation, wg_bytes_t text, wg_bytes_t part)
 }
 
 /* Integers wrap, which unsigned arithmetic does for both signs. */
-static inline wg_value_t combine(const wg_expression_t *node, wg_value_t a, wg_value_t b)
+static inline wg_value_t apply(const wg_expression_t *node, wg_value_t a, wg_value_t b)
 {
     switch (node->operation) {
+    case WG_X_CONVERT:
+        return convert(node->operands[0]->type, node->type, a);
+    case WG_X_NOT:
+        return truth(!a.u);
+    case WG_X_AND:
+        return a.u ? b : a;
+    case WG_X_OR:
+        return a.u ? a : b;
+    case WG_X_ABS:
+        if (node->type == WG_TYPE_F64)
+            return (wg_value_t){.f = fabs(a.f)};
+        return (wg_value_t){.u = node->type == WG_TYPE_I64 && a.i < 0 ? 0 - a.u : a.u};
+    case WG_X_MATH:
+        return (wg_value_t){.f = node->math(a.f)};
+    case WG_X_IS_NAN:
+        return truth(isnan(a.f));
+    case WG_X_LENGTH:
+        return (wg_value_t){.u = a.bytes.size};
     case WG_X_ADD:
         return (wg_value_t){.u = a.u + b.u};
     case WG_X_SUBTRACT:
@@ -146,52 +169,59 @@ static wg_value_t evaluate_any(const wg_expression_t *expression, const wg_item_
     }
 
     wg_value_t a = wg_expression_value(operands[0], item, other);
-    switch (expression->operation) {
-    case WG_X_CONVERT:
-        return convert(operands[0]->type, expression->type, a);
-    case WG_X_NOT:
-        return truth(!a.u);
-    case WG_X_AND:
-        return a.u ? wg_expression_value(operands[1], item, other) : a;
-    case WG_X_OR:
-        return a.u ? a : wg_expression_value(operands[1], item, other);
-    case WG_X_IF:
+    if (expression->operation == WG_X_IF)
         return wg_expression_value(operands[a.u ? 1 : 2], item, other);
-    case WG_X_ABS:
-        if (expression->type == WG_TYPE_F64)
-            return (wg_value_t){.f = fabs(a.f)};
-        return (wg_value_t){.u = expression->type == WG_TYPE_I64 && a.i < 0 ? 0 - a.u : a.u};
-    case WG_X_MATH:
-        return (wg_value_t){.f = expression->math(a.f)};
-    case WG_X_IS_NAN:
-        return truth(isnan(a.f));
-    case WG_X_LENGTH:
-        return (wg_value_t){.u = a.bytes.size};
-    default:
-        return combine(expression, a, wg_expression_value(operands[1], item, other));
+    if (expression->operation == (a.u ? WG_X_OR : WG_X_AND))
+        return a;
+    return apply(expression, a, operands[1] ? wg_expression_value(operands[1], item, other) : a);
+}
+
+/* Evaluation cannot fail, so both branches of a condition may be taken. */
+static void evaluate_any_column(const wg_expression_t *node, const wg_field_column_t *operands,
+                                const wg_field_table_t *table, wg_value_t *out)
+{
+    for (size_t i = 0; i < table->count; i++) {
+        size_t row = table->rows[i];
+        wg_value_t a = wg_column_at(operands[0], row), b = wg_column_at(operands[1], row);
+        out[row] = node->operation != WG_X_IF ? apply(node, a, b)
+                   : a.u                      ? b
+                                              : wg_column_at(operands[2], row);
     }
 }
 
 /* Most of what sensors need is arithmetic on reals, which gets a function for each operation. */
-#define REAL_EVALUATOR(name, result)                                                               \
-    static wg_value_t name(const wg_expression_t *node, const wg_item_t *item,                     \
-                           const wg_value_t *other)                                                \
+#define REAL_EVALUATOR(name, member, result)                                                       \
+    static wg_value_t name##_one(const wg_expression_t *node, const wg_item_t *item,               \
+                                 const wg_value_t *other)                                          \
     {                                                                                              \
-        wg_value_t a = {.f = wg_expression_value(node->operands[0], item, other).f};               \
-        wg_value_t b = {.f = wg_expression_value(node->operands[1], item, other).f};               \
-        return result;                                                                             \
-    }
+        double a = wg_expression_value(node->operands[0], item, other).f;                          \
+        double b = wg_expression_value(node->operands[1], item, other).f;                          \
+        return (wg_value_t){.member = (result)};                                                   \
+    }                                                                                              \
+    static void name##_column(const wg_expression_t *node, const wg_field_column_t *operands,      \
+                              const wg_field_table_t *table, wg_value_t *out)                      \
+    {                                                                                              \
+        (void)node;                                                                                \
+        wg_field_column_t left = operands[0], right = operands[1];                                 \
+        for (size_t i = 0, count = table->count; i < count; i++) {                                 \
+            size_t row = table->rows[i];                                                           \
+            double a = wg_column_at(left, row).f, b = wg_column_at(right, row).f;                  \
+            out[row].member = (result);                                                            \
+        }                                                                                          \
+    }                                                                                              \
+    static const wg_evaluator_t name = {name##_one, name##_column};
 
-REAL_EVALUATOR(add_reals, (wg_value_t){.f = a.f + b.f})
-REAL_EVALUATOR(subtract_reals, (wg_value_t){.f = a.f - b.f})
-REAL_EVALUATOR(multiply_reals, (wg_value_t){.f = a.f * b.f})
-REAL_EVALUATOR(divide_reals, (wg_value_t){.f = a.f / b.f})
-REAL_EVALUATOR(compare_reals, truth(compare(WG_TYPE_F64, a, b) & node->outcomes))
+REAL_EVALUATOR(add_reals, f, a + b)
+REAL_EVALUATOR(subtract_reals, f, a - b)
+REAL_EVALUATOR(multiply_reals, f, a *b)
+REAL_EVALUATOR(divide_reals, f, a / b)
+REAL_EVALUATOR(compare_reals, u, (compare_f64(a, b) & node->outcomes) != 0)
 
-wg_evaluator_t *wg_evaluator_for(const wg_expression_t *node)
+wg_evaluator_t wg_evaluator_for(const wg_expression_t *node)
 {
+    static const wg_evaluator_t any = {evaluate_any, evaluate_any_column};
     if (!node->operands[0] || node->operands[0]->type != WG_TYPE_F64)
-        return evaluate_any;
+        return any;
     switch (node->operation) {
     case WG_X_ADD:
         return add_reals;
@@ -204,12 +234,40 @@ wg_evaluator_t *wg_evaluator_for(const wg_expression_t *node)
     case WG_X_COMPARE:
         return compare_reals;
     default:
-        return evaluate_any;
+        return any;
     }
 }
 
 wg_value_t wg_expression_evaluate(const wg_expression_t *expression, const wg_item_t *item,
                                   const wg_value_t *other)
 {
-    return expression->evaluate(expression, item, other);
+    return expression->evaluate.one(expression, item, other);
+}
+
+size_t wg_expression_columns(const wg_expression_t *node)
+{
+    if (!node->operands[0])
+        return node->operation == WG_X_CONSTANT || node->operation == WG_X_FIELD ? 0
+                                                                                 : WG_NO_COLUMNS;
+    size_t columns = 1;
+    for (size_t i = 0; i < WG_COUNT(node->operands) && node->operands[i]; i++)
+        columns += wg_expression_columns(node->operands[i]);
+    return WG_MIN(columns, WG_NO_COLUMNS);
+}
+
+wg_field_column_t wg_expression_column(const wg_expression_t *node, wg_field_table_t *table)
+{
+    if (node->operation == WG_X_CONSTANT)
+        return (wg_field_column_t){&node->constant, 0};
+    if (node->operation == WG_X_FIELD)
+        return table->fields[node->index];
+    wg_field_column_t operands[WG_COUNT(node->operands)];
+    operands[0] = wg_expression_column(node->operands[0], table);
+    for (size_t i = 1; i < WG_COUNT(operands); i++)
+        operands[i] =
+            node->operands[i] ? wg_expression_column(node->operands[i], table) : operands[0];
+    wg_value_t *out = table->room;
+    table->room += table->height;
+    node->evaluate.column(node, operands, table, out);
+    return (wg_field_column_t){out, SIZE_MAX};
 }

@@ -48,14 +48,17 @@ typedef enum {
 /* The outcomes that make a comparison true. */
 enum { WG_LESS = 1, WG_EQUAL = 2, WG_GREATER = 4, WG_UNORDERED = 8 };
 
-typedef wg_value_t wg_evaluator_t(const wg_expression_t *node, const wg_item_t *item,
-                                  const wg_value_t *other);
+typedef struct {
+    wg_value_t (*one)(const wg_expression_t *node, const wg_item_t *item, const wg_value_t *other);
+    void (*column)(const wg_expression_t *node, const wg_field_column_t *operands,
+                   const wg_field_table_t *table, wg_value_t *out);
+} wg_evaluator_t;
 
 struct wg_expression {
     wg_operation_t operation;
     wg_type_t type;
     unsigned depth;
-    wg_evaluator_t *evaluate;
+    wg_evaluator_t evaluate;
     const wg_expression_t *operands[3];
     union {
         wg_value_t constant;
@@ -76,11 +79,11 @@ static inline wg_value_t wg_expression_value(const wg_expression_t *node, const 
         return node->constant;
     if (node->operation == WG_X_FIELD)
         return item->values[node->index];
-    return node->evaluate(node, item, other);
+    return node->evaluate.one(node, item, other);
 }
 
-/* The quickest function that can evaluate the node. */
-wg_evaluator_t *wg_evaluator_for(const wg_expression_t *node);
+/* The quickest functions that can evaluate the node. */
+wg_evaluator_t wg_evaluator_for(const wg_expression_t *node);
 
 /* Makes typed nodes. After a failure each function does nothing and returns NULL. */
 typedef struct {

@@ -5,7 +5,8 @@ enum {
     STEPPED_CLASSES = 32,
     /* A slot's share of the buckets, the heap and the list of changes, and malloc's header. */
     OVERHEAD = 80,
-    PREFETCHED_LINES = 5,
+    CACHED_SLOTS = 64,
+    PREFETCHED_LINES = 4,
 };
 
 static size_t class_bytes(unsigned size_class)
@@ -164,16 +165,6 @@ static inline wg_slot_t *find_hashed(const wg_cells_t *cells, wg_bytes_t key, ui
     return slot;
 }
 
-void wg_cells_expect(const wg_cells_t *cells, wg_bytes_t key, bool near)
-{
-    if (!cells->bucket_count)
-        return;
-    wg_slot_t *const *bucket = bucket_of(cells, hash_of(key));
-    __builtin_prefetch(bucket);
-    for (size_t line = 0; near && *bucket && line < PREFETCHED_LINES; line++)
-        __builtin_prefetch((const char *)*bucket + 64 * line);
-}
-
 wg_slot_t *wg_cells_find(const wg_cells_t *cells, wg_bytes_t key)
 {
     return find_hashed(cells, key, hash_of(key));
@@ -223,6 +214,31 @@ wg_slot_t *wg_cells_put(wg_cells_t *cells, wg_bytes_t key, size_t size)
     slot->cell.size = size;
     touch(cells, slot);
     return slot;
+}
+
+/* With many keys, the cost is the wait for each bucket and slot. Here those waits overlap. */
+size_t wg_cells_put_each(wg_cells_t *cells, const wg_bytes_t *keys, size_t count, size_t size,
+                         wg_cell_t **out)
+{
+    uint32_t hashes[WG_RUN_MAX];
+    for (size_t i = 0; i < count; i++)
+        hashes[i] = hash_of(keys[i]);
+    for (size_t i = 0; cells->keyed_count > CACHED_SLOTS && i < count; i++) {
+        const char *slot = (const char *)*bucket_of(cells, hashes[i]);
+#pragma GCC unroll 4
+        for (size_t line = 0; line < PREFETCHED_LINES; line++)
+            __builtin_prefetch(slot ? slot + 64 * line : NULL);
+    }
+    size_t refused = 0;
+    for (size_t i = 0; i < count; i++) {
+        wg_slot_t *slot = find_hashed(cells, keys[i], hashes[i]);
+        if (slot && slot->cell.size == size)
+            touch(cells, slot);
+        else
+            refused += !(slot = wg_cells_put(cells, keys[i], size));
+        out[i] = (wg_cell_t *)slot;
+    }
+    return refused;
 }
 
 static inline bool earlier(const wg_slot_t *a, const wg_slot_t *b)

@@ -4,7 +4,7 @@
 
 #include <wiregraph/operator.h>
 
-#include "core/base/buffer.h"
+#include "core/graph/run.h"
 
 enum { WG_BLOCK_CLASSES = 64, WG_RANK_SHIFT = 56, WG_RANK_KEYED = 255 };
 
@@ -49,10 +49,12 @@ static inline int64_t wg_cells_due(const wg_cells_t *cells)
 }
 
 wg_slot_t *wg_cells_find(const wg_cells_t *cells, wg_bytes_t key);
-/* As wg_cell_expect. */
-void wg_cells_expect(const wg_cells_t *cells, wg_bytes_t key, bool near);
 /* As wg_cell_put. */
 wg_slot_t *wg_cells_put(wg_cells_t *cells, wg_bytes_t key, size_t size);
+/* The same for up to WG_RUN_MAX keys in turn, whose cells must be absent or of that size already.
+ * Returns how many were refused. */
+size_t wg_cells_put_each(wg_cells_t *cells, const wg_bytes_t *keys, size_t count, size_t size,
+                         wg_cell_t **out);
 /* Adds a copy of `value` with no key; false past the budget. */
 bool wg_cells_hold(wg_cells_t *cells, unsigned rank, int64_t due_ns, wg_bytes_t value);
 /* Adds a slot as it was saved, whatever the budget. */

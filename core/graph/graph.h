@@ -4,7 +4,9 @@
 
 #include <wiregraph/graph.h>
 
+#include "core/base/varint.h"
 #include "core/expression/expression.h"
+#include "core/graph/run.h"
 #include "core/model/descriptor.h"
 
 enum { WG_KEY_FIELDS_MAX = 4, WG_FLOW_MAX_STEPS = 64, WG_FLOW_MAX_INPUTS = 128 };
@@ -75,6 +77,7 @@ typedef struct {
     uint32_t late_outlets[2];   /* By `side`; 0 if it has none. */
     bool metadata_only;         /* It reads no field. */
     bool screens_time;          /* What it drops may have a false time, and moves no watermark. */
+    const wg_shortcut_t *shortcut; /* May be NULL. */
     wg_explanation_t *explanation;
 } wg_step_t;
 
@@ -204,6 +207,22 @@ WG_NODISCARD wg_status_t wg_shape_key(const wg_shape_t *shape, const char *const
                                       wg_key_t *key, wg_error_t *error);
 /* The same key in another schema; none if that lacks a field of it. */
 wg_key_t wg_key_move(const wg_key_t *key, const wg_schema_t *schema);
+/* A number is its eight bytes, the same for every width, and text follows its length. */
+static inline void wg_key_append(const wg_key_t *key, const wg_item_t *item, wg_buffer_t *out)
+{
+    if (key->opaque)
+        wg_buffer_append(out, item->key.data, item->key.size);
+    for (size_t i = 0; i < key->count; i++) {
+        const wg_value_t *value = &item->values[key->indexes[i]];
+        if (wg_type_is_text(key->fields[i].type)) {
+            wg_varint_put(out, value->bytes.size);
+            wg_buffer_append(out, value->bytes.data, value->bytes.size);
+        } else {
+            wg_buffer_append(out, &value->u, sizeof value->u);
+        }
+    }
+}
+
 /* Takes a key of wg_stage_key apart: into `key->count` values, or into the item's own key. */
 void wg_key_restore(const wg_key_t *key, wg_bytes_t bytes, wg_value_t *values, wg_item_t *item);
 /* Its fields with commas between; "none" if it has none. In the graph's arena. */

@@ -1,4 +1,4 @@
-/* From batches to records and back. */
+/* The life of a pipeline, and its outlets. */
 #include "core/graph/stage.h"
 #include "core/operators/internal.h"
 
@@ -46,6 +46,7 @@ wg_pipeline_t *wg_pipeline_create(const wg_flow_t *flow, bool durable, int64_t n
     for (size_t i = 0; i < flow->steps.count; i++)
         start_stage(pipeline, i, durable);
     wg_pipeline_lay_lanes(pipeline);
+    wg_pipeline_plan_runs(pipeline);
     return pipeline;
 }
 
@@ -163,113 +164,13 @@ static void pass_gap(wg_pipeline_t *pipeline, const wg_inlet_t *inlet, const wg_
     add_gap(&pipeline->outlets[0], (wg_gap_t){WG_GAP_UPSTREAM, batch->gap.missing});
 }
 
-/* The root of each record of a derived batch; NULL if the batch is not derived. */
-static const wg_address_t *find_roots(wg_pipeline_t *pipeline, wg_records_t *records)
-{
-    if (!records->lineage.size || !records->count)
-        return NULL;
-    if (pipeline->roots_capacity < records->count) {
-        pipeline->roots_capacity = 2 * records->count;
-        pipeline->roots =
-            wg_resize(pipeline->roots, pipeline->roots_capacity * sizeof *pipeline->roots);
-    }
-    wg_address_t *roots = memset(pipeline->roots, 0, records->count * sizeof *roots);
-    for (wg_lineage_t entry; wg_records_next_lineage(records, &entry);) {
-        for (uint64_t child = entry.child; child < entry.child + entry.children; child++) {
-            wg_parents_t parents;
-            if ((entry.parents.root || !roots[child].route_id) &&
-                wg_lineage_of(&entry, child, &parents))
-                roots[child] = parents.first;
-        }
-    }
-    return roots;
-}
-
-static bool decode(const wg_flow_t *flow, const wg_flow_input_t *input, wg_bytes_t payload,
-                   wg_value_t *values)
-{
-    if (!input->older_fields)
-        return wg_schema_decode(input->descriptor->schema.type, payload, values);
-    wg_value_t older[WG_FIELDS_MAX];
-    if (!wg_schema_decode(input->descriptor->schema.type, payload, older))
-        return false;
-    for (size_t i = 0; i < flow->schema->count; i++)
-        values[i] = input->older_fields[i] < 0 ? (wg_value_t){0} : older[input->older_fields[i]];
-    return true;
-}
-
-static void push_records(wg_pipeline_t *pipeline, size_t index, const wg_batch_t *batch)
-{
-    const wg_flow_t *flow = pipeline->flow;
-    const wg_flow_input_t *input = &flow->inputs.items[index];
-    const wg_inlet_t *inlet = &pipeline->inlets[index];
-    bool side = index >= flow->merged_count, closed = flow->closed && !side;
-    bool decodes =
-        input->descriptor->schema.type && !closed && (pipeline->decodes || input->older_fields);
-    /* A record that an earlier stage filters out still shows how far its input has come. */
-    bool announces = inlet->timed && inlet->timed != inlet->entry;
-    for (const wg_running_stage_t *stage = inlet->entry; announces && stage != inlet->timed;
-         stage++)
-        announces = !stage->step->screens_time;
-
-    wg_value_t values[WG_FIELDS_MAX];
-    wg_ancestry_t ancestry = {1, .ranges = {{input->route_id, batch->at.epoch}}};
-    wg_item_t item = {.values = decodes ? values : NULL,
-                      .encoded = !input->older_fields,
-                      .side = side,
-                      .input = side ? 0 : (uint32_t)index,
-                      .ingest_ns = wg_batch_utc(batch),
-                      .producer = wg_text(batch->origin.producer),
-                      .node = wg_text(batch->origin.emitter),
-                      .ancestry = &ancestry};
-    wg_records_t records;
-    wg_records_open(&records, batch);
-    const wg_address_t *roots = find_roots(pipeline, &records);
-    for (wg_record_t record; wg_records_next(&records, &record);) {
-        uint64_t at = records.index - 1;
-        if (decodes && !decode(flow, input, record.payload, values)) {
-            pipeline->malformed++;
-            pipeline->lost[WG_GAP_DAMAGED]++;
-            continue;
-        }
-        if (!closed)
-            item.payload = record.payload;
-        item.time_ns = record.logical_ns;
-        item.taints = record.taints;
-        if (item.time_ns == WG_NO_TIME) {
-            item.time_ns = wg_record_time(batch, &record);
-            item.taints |= item.ingest_ns == WG_NO_TIME ? WG_TIME_UNKNOWN : 0;
-        }
-        /* The time of ingest is on another clock, and could make all that follows late. */
-        bool lost =
-            input->timed && record.logical_ns == WG_NO_TIME && record.taints & WG_TIME_UNKNOWN;
-        item.time_ns = lost ? WG_LOST_TIME : wg_time_bound(item.time_ns);
-        item.device_ns = record.device_ns;
-        item.key = record.key;
-        item.extra = record.extra;
-        item.sequence = batch->sequence + at;
-
-        ancestry.ranges[0].first = batch->at.offset + at;
-        ancestry.ranges[0].end = batch->at.offset + at + 1;
-        bool derived = roots && roots[at].route_id;
-        ancestry.root_route = derived ? roots[at].route_id : input->route_id;
-        ancestry.root_epoch = derived ? roots[at].at.epoch : batch->at.epoch;
-        ancestry.root_offset = derived ? roots[at].at.offset : batch->at.offset + at;
-
-        if (announces)
-            wg_stage_observe(inlet->timed, inlet->lane, item.time_ns);
-        wg_stage_deliver(pipeline, inlet->entry, &item);
-    }
-}
-
 void wg_pipeline_push(wg_pipeline_t *pipeline, size_t input, const wg_batch_t *batch)
 {
     pipeline->inlets[input].heard_ns = pipeline->now_ns;
     if (batch->gap.cause)
         pass_gap(pipeline, &pipeline->inlets[input], batch);
     else
-        push_records(pipeline, input, batch);
-    wg_pipeline_settle(pipeline);
+        wg_inlet_push(pipeline, input, batch);
 }
 
 wg_batch_t *wg_pipeline_take(wg_pipeline_t *pipeline, size_t output)

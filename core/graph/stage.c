@@ -109,28 +109,14 @@ void wg_stage_alarm(wg_stage_t *stage, int64_t now_ns)
     wg_running(stage)->alarm_ns = now_ns;
 }
 
-/* A number is its eight bytes, the same for every width, and text follows its length. */
 wg_bytes_t wg_stage_key(wg_stage_t *stage, const wg_key_t *key, const wg_item_t *item,
                         wg_bytes_t prefix)
 {
     wg_buffer_t *out = &wg_running(stage)->key;
     out->size = 0;
     wg_buffer_reserve(out, 1);
-    if (prefix.size == sizeof(uint64_t)) /* The usual one, copied without a call. */
-        wg_buffer_append(out, prefix.data, sizeof(uint64_t));
-    else
-        wg_buffer_append(out, prefix.data, prefix.size);
-    if (key->opaque)
-        wg_buffer_append(out, item->key.data, item->key.size);
-    for (size_t i = 0; i < key->count; i++) {
-        const wg_value_t *value = &item->values[key->indexes[i]];
-        if (wg_type_is_text(key->fields[i].type)) {
-            wg_varint_put(out, value->bytes.size);
-            wg_buffer_append(out, value->bytes.data, value->bytes.size);
-        } else {
-            wg_buffer_append(out, &value->u, sizeof value->u);
-        }
-    }
+    wg_buffer_append(out, prefix.data, prefix.size);
+    wg_key_append(key, item, out);
     return wg_buffer_bytes(out);
 }
 
@@ -244,20 +230,19 @@ size_t wg_cell_count(const wg_stage_t *stage)
     return wg_running(stage)->cells.keyed_count;
 }
 
-void wg_cell_expect(wg_stage_t *stage, wg_bytes_t key, bool near)
-{
-    wg_cells_expect(&wg_running(stage)->cells, key, near);
-}
-
 wg_cell_t *wg_cell_put(wg_stage_t *stage, wg_bytes_t key, size_t size)
 {
-    wg_running_stage_t *running = wg_running(stage);
-    wg_slot_t *slot = wg_cells_put(&running->cells, key, size);
-    if (!slot) {
-        running->facts.refused++;
-        running->pipeline->lost[WG_GAP_OVERFLOW]++;
-    }
+    wg_slot_t *slot = wg_cells_put(&wg_running(stage)->cells, key, size);
+    if (!slot)
+        wg_stage_refuse(wg_running(stage), 1);
     return (wg_cell_t *)slot;
+}
+
+void wg_cell_put_each(wg_stage_t *stage, const wg_bytes_t *keys, size_t count, size_t size,
+                      wg_cell_t **out)
+{
+    wg_running_stage_t *running = wg_running(stage);
+    wg_stage_refuse(running, wg_cells_put_each(&running->cells, keys, count, size, out));
 }
 
 void wg_cell_schedule(wg_stage_t *stage, const wg_cell_t *cell, int64_t time_ns)

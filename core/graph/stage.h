@@ -70,6 +70,8 @@ struct wg_pipeline {
     wg_outlet_t *outlets;
     const wg_running_stage_t *last_timed; /* Whose watermark reaches the output, or NULL. */
     bool transparent;                     /* The watermarks of the inputs reach it. */
+    wg_running_stage_t *run_end;          /* The stage that absorbs runs, or NULL. */
+    size_t run_max;                       /* The most records in one; 0 if there can be none. */
     bool decodes;
     int64_t now_ns, utc_ns;
     uint64_t lost[WG_GAP_CAUSES]; /* Not yet in a gap record. */
@@ -86,6 +88,8 @@ static inline wg_running_stage_t *wg_running(const wg_stage_t *stage)
 
 /* Gives a record to a stage, or with NULL to the output. */
 void wg_stage_deliver(wg_pipeline_t *pipeline, wg_running_stage_t *stage, const wg_item_t *item);
+/* Gives the records of a batch, from the input of that index, to the stages. */
+void wg_inlet_push(wg_pipeline_t *pipeline, size_t index, const wg_batch_t *batch);
 void wg_outlet_add(wg_pipeline_t *pipeline, size_t output, const wg_item_t *item);
 /* The record as it goes to an output, valid until the next call. */
 wg_record_t wg_outlet_record(wg_pipeline_t *pipeline, const wg_schema_t *schema,
@@ -101,17 +105,22 @@ void wg_stage_fire(wg_running_stage_t *stage, int64_t time_ns);
 /* Notes that a lane has had a record of that time. */
 void wg_stage_observe(wg_running_stage_t *stage, size_t lane, int64_t time_ns);
 
-static inline void wg_stage_settle(wg_running_stage_t *stage)
-{
-    if (stage->step->op->settle)
-        stage->step->op->settle(&stage->stage);
-}
+/* The times at which the lane's records can join a run: none is late, and nothing falls due. */
+wg_period_t wg_stage_calm(wg_running_stage_t *stage, size_t lane);
 
-/* Ends every call that may have given a stage a record. */
-static inline void wg_pipeline_settle(wg_pipeline_t *pipeline)
+/* Runs; see run.h. */
+enum { WG_RUN_VALUES = 2048 }; /* The room for the columns of one. */
+/* Sets `run_end` and `run_max`. */
+void wg_pipeline_plan_runs(wg_pipeline_t *pipeline);
+/* Takes records at calm times through the stages up to `run_end`. With `announces`, those that are
+ * filtered out move the watermark too. */
+void wg_pipeline_run(wg_pipeline_t *pipeline, size_t lane, bool announces, wg_run_t *run);
+
+/* Counts records for which the stage's budget had no room. */
+static inline void wg_stage_refuse(wg_running_stage_t *stage, uint64_t count)
 {
-    for (size_t i = 0; i < pipeline->flow->steps.count; i++)
-        wg_stage_settle(&pipeline->stages[i]);
+    stage->facts.refused += count;
+    stage->pipeline->lost[WG_GAP_OVERFLOW] += count;
 }
 
 static inline size_t wg_stage_lane(const wg_running_stage_t *stage, const wg_item_t *item)

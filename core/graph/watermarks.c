@@ -100,7 +100,6 @@ static void fire_slot(wg_running_stage_t *stage, wg_slot_t *slot)
 void wg_stage_fire(wg_running_stage_t *stage, int64_t time_ns)
 {
     int64_t sure_ns = on_clock(stage) ? WG_NEVER : least_watermark(stage, true);
-    wg_stage_settle(stage);
     while (stage->cells.heap.count && wg_cells_due(&stage->cells) <= time_ns) {
         wg_slot_t *slot = stage->cells.heap.items[0];
         stage->bearing = slot->due_ns > sure_ns ? WG_IDLE_TAINTS : 0;
@@ -146,6 +145,16 @@ void wg_stage_observe(wg_running_stage_t *stage, size_t lane, int64_t time_ns)
     advance(stage, least_watermark(stage, false));
 }
 
+wg_period_t wg_stage_calm(wg_running_stage_t *stage, size_t lane)
+{
+    int64_t watermark_ns = WG_MAX(stage->watermark_ns, lane_watermark(&stage->lanes[lane]));
+    if (watermark_ns < -WG_TIME_MAX_NS || wg_cells_due(&stage->cells) <= watermark_ns)
+        return (wg_period_t){0};
+    wg_period_t calm = stage->step->shortcut->calm(&stage->stage, watermark_ns);
+    calm.end_ns = WG_MIN(calm.end_ns, wg_cells_due(&stage->cells)) + stage->lanes[lane].lateness_ns;
+    return calm;
+}
+
 /* Never behind the watermark, even if the wall clock steps back. */
 static int64_t processing_time(const wg_running_stage_t *stage)
 {
@@ -159,10 +168,8 @@ static int64_t processing_time(const wg_running_stage_t *stage)
 static void hold(wg_running_stage_t *stage, const wg_item_t *item)
 {
     unsigned rank = item->side ? 0 : 1 + (stage->merged_lanes > 1 ? item->input : 0);
-    if (wg_cells_hold(&stage->cells, rank, item->time_ns + 1, wg_stage_pack(&stage->stage, item)))
-        return;
-    stage->facts.refused++;
-    stage->pipeline->lost[WG_GAP_OVERFLOW]++;
+    if (!wg_cells_hold(&stage->cells, rank, item->time_ns + 1, wg_stage_pack(&stage->stage, item)))
+        wg_stage_refuse(stage, 1);
 }
 
 void wg_stage_admit(wg_running_stage_t *stage, const wg_item_t *item)
@@ -203,7 +210,6 @@ void wg_pipeline_promise(wg_pipeline_t *pipeline, size_t input, int64_t time_ns)
     inlet->heard_ns = pipeline->now_ns;
     if (inlet->timed)
         promise(inlet->timed, inlet->lane, WG_MIN(time_ns, WG_TIME_MAX_NS));
-    wg_pipeline_settle(pipeline);
 }
 
 void wg_pipeline_excuse(wg_pipeline_t *pipeline, size_t input)
@@ -270,7 +276,6 @@ int64_t wg_pipeline_tick(wg_pipeline_t *pipeline)
     int64_t next_ns = WG_NEVER;
     for (size_t i = 0; i < pipeline->flow->steps.count; i++) {
         wg_running_stage_t *stage = &pipeline->stages[i];
-        wg_stage_settle(stage);
         if (stage->alarm_ns <= pipeline->now_ns) {
             stage->alarm_ns = WG_NEVER;
             stage->woken = true;
@@ -285,7 +290,6 @@ int64_t wg_pipeline_tick(wg_pipeline_t *pipeline)
         } else if (stage->lanes && stage->step->setup.timing.idle_ns) {
             wait_ns = tick_idle(stage);
         }
-        wg_stage_settle(stage);
         if (wait_ns != WG_NEVER)
             next_ns = WG_MIN(next_ns, pipeline->now_ns + WG_MAX(wait_ns, 1));
         next_ns = WG_MIN(next_ns, stage->alarm_ns);

@@ -6,6 +6,7 @@
 enum {
     HEADROOM = 8,           /* For the tag and length that go before the payloads. */
     COPIED_BELOW = 8 << 10, /* A smaller batch is copied out, so that it pins no spare room. */
+    COLUMNS_RESERVED_FROM = 128,
     LINEAGE_COST = 8,
     RUNS_SEARCHED = 4,
 };
@@ -212,6 +213,18 @@ static void copy_lineage(wg_builder_t *builder, wg_records_t *records, uint64_t 
     }
 }
 
+/* Spares the usual columns of a large batch their growth by doubling. */
+static void expect_records(wg_builder_t *builder, size_t count)
+{
+    if (count < COLUMNS_RESERVED_FROM)
+        return;
+    wg_buffer_reserve(&builder->sizes, 2 * count);
+    wg_buffer_reserve(&builder->logical, 5 * count);
+    wg_buffer_reserve(&builder->key_sizes, count + WG_VARINT_MAX);
+    wg_buffer_reserve(&builder->keys, 8 * count);
+    wg_buffer_reserve(&builder->tail, 16 * count);
+}
+
 wg_batch_t *wg_batch_rewrite(const wg_batch_t *batch, uint64_t skip, uint64_t count,
                              wg_rewrite_t *rewrite, void *context)
 {
@@ -234,6 +247,7 @@ wg_batch_t *wg_batch_rewrite(const wg_batch_t *batch, uint64_t skip, uint64_t co
     }
 
     wg_builder_t builder = {.hint_bytes = skip || count < batch->count ? 0 : batch->columns.size};
+    expect_records(&builder, (size_t)count);
     wg_records_t records;
     wg_records_open(&records, batch);
     for (wg_record_t record; builder.count < count && wg_records_next(&records, &record);) {

@@ -80,6 +80,25 @@ typedef struct {
  * with wg_batch_check where they enter the mesh. */
 void wg_records_open(wg_records_t *records, const wg_batch_t *batch);
 bool wg_records_next(wg_records_t *records, wg_record_t *record);
+enum { WG_RUN_MAX = 64 };
+
+/* Consecutive records, member by member. */
+typedef struct {
+    wg_bytes_t payloads[WG_RUN_MAX], keys[WG_RUN_MAX], extras[WG_RUN_MAX];
+    int64_t logical_ns[WG_RUN_MAX], device_ns[WG_RUN_MAX];
+    wg_taints_t taints[WG_RUN_MAX];
+} wg_record_run_t;
+
+/* wg_records_next for up to `most` records, which is at most WG_RUN_MAX. Returns how many it read.
+ * `run` must be the same from the first record on, and `most` must not grow. */
+size_t wg_records_next_run(wg_records_t *records, size_t most, wg_record_run_t *run);
+
+static inline wg_record_t wg_record_in(const wg_record_run_t *run, size_t row)
+{
+    return (wg_record_t){run->payloads[row],   run->keys[row],      run->extras[row],
+                         run->logical_ns[row], run->device_ns[row], run->taints[row]};
+}
+
 /* The lineage entries, by rising `child`; independent of wg_records_next. */
 bool wg_records_next_lineage(wg_records_t *records, wg_lineage_t *lineage);
 /* The same, but only entries that begin at or before the record read last. */

@@ -89,6 +89,64 @@ bool wg_records_next(wg_records_t *records, wg_record_t *record)
     return true;
 }
 
+/* These return how many of `count` the column has. They work on copies, which stay in registers. */
+static size_t take_each_bytes(wg_bytes_t *sizes, size_t usual, size_t limit, wg_bytes_t *from,
+                              wg_bytes_t *out, size_t count)
+{
+    wg_bytes_t sizes_left = *sizes, left = *from;
+    size_t row = 0;
+    while (row < count && take_bytes(&sizes_left, usual, limit, &left, &out[row]))
+        row++;
+    *sizes = sizes_left;
+    *from = left;
+    return row;
+}
+
+static size_t take_each_time(wg_bytes_t *column, int64_t *last_ns, int64_t *out, size_t count)
+{
+    wg_bytes_t left = *column;
+    int64_t time_ns = *last_ns;
+    size_t row = 0;
+    while (row < count && take_time(&left, &time_ns, &out[row]))
+        row++;
+    *column = left;
+    *last_ns = time_ns;
+    return row;
+}
+
+size_t wg_records_next_run(wg_records_t *records, size_t most, wg_record_run_t *run)
+{
+    size_t wanted = (size_t)WG_MIN(records->count - records->index, most), count = wanted;
+    /* What an absent column stands for is filled in only once. */
+    for (size_t row = 0; !records->index && row < count; row++) {
+        run->keys[row] = run->extras[row] = (wg_bytes_t){0};
+        run->logical_ns[row] = run->device_ns[row] = WG_NO_TIME;
+        run->taints[row] = records->batch->taints;
+    }
+    count = take_each_bytes(&records->sizes, records->uniform_size, WG_RECORD_MAX_BYTES,
+                            &records->payloads, run->payloads, count);
+    if (records->logical.data)
+        count =
+            take_each_time(&records->logical, &records->last_logical_ns, run->logical_ns, count);
+    if (records->device.data)
+        count = take_each_time(&records->device, &records->last_device_ns, run->device_ns, count);
+    for (size_t row = 0; records->taints.data && row < count; row++) {
+        if (!take_number(&records->taints, &run->taints[row]))
+            count = row;
+        run->taints[row] |= records->batch->taints;
+    }
+    if (records->key_sizes.data)
+        count = take_each_bytes(&records->key_sizes, 0, WG_KEY_MAX_BYTES, &records->keys, run->keys,
+                                count);
+    if (records->extra_sizes.data)
+        count = take_each_bytes(&records->extra_sizes, 0, WG_EXTRA_MAX_BYTES, &records->extras,
+                                run->extras, count);
+    records->index += count;
+    if (count < wanted)
+        records->count = records->index;
+    return count;
+}
+
 bool wg_records_next_lineage(wg_records_t *records, wg_lineage_t *lineage)
 {
     wg_bytes_t in = records->lineage;

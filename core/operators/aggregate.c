@@ -30,9 +30,7 @@ static void process(wg_stage_t *stage, const wg_item_t *item)
     if (!cell)
         return;
     wg_summary_t *summary = cell->value;
-    wg_sample_t sample;
-    wg_summary_sample(&config->plan, item, &sample);
-    wg_summary_add(&config->plan, summary, &sample);
+    wg_summary_add(&config->plan, summary, item);
     wg_cell_forget(stage, cell, item, config->spec->forget_ns);
     if (summary->count < config->spec->every)
         return;

@@ -11,10 +11,30 @@ static wg_status_t validate_condition(wg_setup_t *setup, const char *const *when
     return WG_OK;
 }
 
+static size_t filter_columns(const void *config)
+{
+    return wg_expression_columns(config);
+}
+
+static void filter_table(const void *config, wg_field_table_t *table)
+{
+    wg_field_column_t passes = wg_expression_column(config, table);
+    uint8_t *rows = table->rows;
+    size_t kept = 0;
+    for (size_t i = 0, count = table->count; i < count; i++) {
+        size_t row = rows[kept] = rows[i];
+        kept += wg_column_at(passes, row).u != 0;
+    }
+    table->count = kept;
+}
+
+static const wg_shortcut_t FILTER_SHORTCUT = {filter_columns, filter_table};
+
 static wg_status_t validate_filter(wg_setup_t *setup, const void *spec, wg_error_t *error)
 {
     WG_TRY(validate_condition(setup, &((const wg_filter_spec_t *)spec)->when, error));
     wg_step_t *step = wg_setup_step(setup);
+    step->shortcut = &FILTER_SHORTCUT;
     for (size_t i = 0; i < step->flow->merged_count; i++) {
         const char *field = step->flow->inputs.items[i].descriptor->time.field;
         step->screens_time =

@@ -8,6 +8,26 @@ typedef wg_map_spec_t spec_t;
 static const wg_parameter_t PARAMETERS[] = {
     WG_PARAMETER("fields", ASSIGNMENTS, fields, WG_REQUIRED | WG_INLINE), {0}};
 
+static size_t count_columns(const void *config)
+{
+    const wg_row_t *row = config;
+    size_t columns = 0;
+    for (size_t i = 0; i < row->count; i++)
+        columns += wg_expression_columns(row->expressions[i]);
+    return columns;
+}
+
+static void map_table(const void *config, wg_field_table_t *table)
+{
+    const wg_row_t *row = config;
+    wg_field_column_t fields[WG_FIELDS_MAX];
+    for (size_t i = 0; i < row->count; i++)
+        fields[i] = wg_expression_column(row->expressions[i], table);
+    memcpy(table->fields, fields, row->count * sizeof *fields);
+}
+
+static const wg_shortcut_t SHORTCUT = {count_columns, map_table};
+
 static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *error)
 {
     const spec_t *spec = untyped;
@@ -17,6 +37,7 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
         WG_TRY(wg_row_copy(setup, row, &scopes.record, scopes, error));
     WG_TRY(wg_row_assign(setup, row, &spec->fields, scopes, error));
     setup->config = row;
+    wg_setup_step(setup)->shortcut = &SHORTCUT;
     if (wg_setup_step(setup)->op == &wg_op_set && setup->input && row->count == setup->input->count)
         return WG_OK;
     return wg_setup_output(setup, row->fields, row->count, error);

@@ -121,57 +121,129 @@ static void add_spread(union wg_word *words, uint64_t count, double sample)
     words[1].f += distance * (sample - words[0].f);
 }
 
-void wg_summary_sample(const wg_summary_plan_t *plan, const wg_item_t *item, wg_sample_t *sample)
-{
-    sample->time_ns = item->time_ns;
-    sample->taints = item->taints;
-    sample->ancestry.count = 0;
-    wg_ancestry_widen(&sample->ancestry, item->ancestry);
-    for (size_t i = 0; i < plan->count; i++)
-        if (plan->measures[i].argument)
-            sample->arguments[i].u = wg_expression_value(plan->measures[i].argument, item, NULL).u;
-}
+/* Where a record stands among those of its summary so far. */
+typedef struct {
+    uint64_t count; /* With it. */
+    bool first, last;
+} place_t;
 
-void wg_summary_add(const wg_summary_plan_t *plan, wg_summary_t *summary, const wg_sample_t *sample)
+static inline place_t count_in(wg_summary_t *summary, int64_t time_ns, wg_taints_t taints)
 {
     bool alone = summary->count++ == 0;
-    bool first = alone || sample->time_ns < summary->first_ns;
-    bool last = alone || sample->time_ns >= summary->last_ns;
-    if (first)
-        summary->first_ns = sample->time_ns;
-    if (last)
-        summary->last_ns = sample->time_ns;
-    summary->taints |= sample->taints;
-    wg_ancestry_widen((wg_ancestry_t *)(summary->words + plan->words), &sample->ancestry);
+    place_t place = {summary->count, alone || time_ns < summary->first_ns,
+                     alone || time_ns >= summary->last_ns};
+    if (place.first)
+        summary->first_ns = time_ns;
+    if (place.last)
+        summary->last_ns = time_ns;
+    summary->taints |= taints;
+    return place;
+}
 
-    for (const struct wg_measure *at = plan->measures; at < plan->measures + plan->count; at++) {
-        if (!at->argument)
+static inline __attribute__((always_inline)) void measure_in(wg_statistic_t statistic,
+                                                             wg_type_t type, union wg_word *word,
+                                                             const place_t *place, wg_value_t value)
+{
+    switch (statistic) {
+    case WG_COUNT_OF:
+    case WG_SUM_OF:
+        if (wg_type_is_float(type))
+            word->f += value.f;
+        else
+            word->u += value.u;
+        break;
+    case WG_MEAN_OF:
+        word->f += number_of(type, value);
+        break;
+    case WG_STDDEV_OF:
+        add_spread(word, place->count, number_of(type, value));
+        break;
+    case WG_MIN_OF:
+    case WG_MAX_OF:
+        if (place->count == 1 || replaces(type, statistic == WG_MIN_OF, value, *word))
+            word->u = value.u;
+        break;
+    default:
+        if (statistic == WG_FIRST_OF ? place->first : place->last)
+            word->u = value.u;
+    }
+}
+
+static inline wg_ancestry_t *ancestry_of(const wg_summary_plan_t *plan, const wg_summary_t *summary)
+{
+    return (wg_ancestry_t *)(summary->words + plan->words);
+}
+
+void wg_summary_add(const wg_summary_plan_t *plan, wg_summary_t *summary, const wg_item_t *item)
+{
+    place_t place = count_in(summary, item->time_ns, item->taints);
+    wg_ancestry_widen(ancestry_of(plan, summary), item->ancestry);
+    for (const struct wg_measure *at = plan->measures; at < plan->measures + plan->count; at++)
+        if (at->argument)
+            measure_in(at->statistic, at->type, &summary->words[at->word], &place,
+                       wg_expression_value(at->argument, item, NULL));
+}
+
+size_t wg_summary_columns(const wg_summary_plan_t *plan)
+{
+    size_t columns = 0;
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->measures[i].argument)
+            columns += wg_expression_columns(plan->measures[i].argument);
+    return columns;
+}
+
+void wg_summary_arguments(const wg_summary_plan_t *plan, wg_field_table_t *table,
+                          wg_field_column_t *arguments)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->measures[i].argument)
+            arguments[i] = wg_expression_column(plan->measures[i].argument, table);
+}
+
+static inline void widen(wg_ancestry_t *into, const wg_run_t *run, size_t row)
+{
+    wg_address_t address = {run->first.route_id, {run->first.at.epoch, run->first.at.offset + row}};
+    struct wg_range *range = into->ranges;
+    if (into->count && range->route == address.route_id && range->epoch == address.at.epoch &&
+        range->end <= address.at.offset) {
+        range->end = address.at.offset + 1;
+        return;
+    }
+    wg_ancestry_t ancestry;
+    wg_ancestry_begin(&ancestry, address, run->roots ? &run->roots[row] : NULL);
+    wg_ancestry_join(into, &ancestry);
+}
+
+void wg_summary_add_each(const wg_summary_plan_t *plan, const wg_run_t *run,
+                         const wg_field_column_t *arguments, wg_summary_t *const *summaries,
+                         const uint8_t *rows, size_t count)
+{
+    place_t places[WG_RUN_MAX];
+    for (size_t i = 0; i < count; i++) {
+        places[i] = count_in(summaries[i], run->time_ns[rows[i]], run->taints[rows[i]]);
+        widen(ancestry_of(plan, summaries[i]), run, rows[i]);
+    }
+    for (size_t m = 0; m < plan->count; m++) {
+        struct wg_measure measure = plan->measures[m];
+        if (!measure.argument)
             continue;
-        wg_value_t value = {.u = sample->arguments[at - plan->measures].u};
-        union wg_word *word = &summary->words[at->word];
-        switch (at->statistic) {
-        case WG_COUNT_OF:
-        case WG_SUM_OF:
-            if (wg_type_is_float(at->type))
-                word->f += value.f;
-            else
-                word->u += value.u;
-            break;
-        case WG_MEAN_OF:
-            word->f += number_of(at->type, value);
-            break;
-        case WG_STDDEV_OF:
-            add_spread(word, summary->count, number_of(at->type, value));
-            break;
-        case WG_MIN_OF:
-        case WG_MAX_OF:
-            if (alone || replaces(at->type, at->statistic == WG_MIN_OF, value, *word))
-                word->u = value.u;
-            break;
-        default:
-            if (at->statistic == WG_FIRST_OF ? first : last)
-                word->u = value.u;
-        }
+            /* The commonest measures get a loop of their own. */
+#define EACH(statistic, type)                                                                      \
+    for (size_t i = 0; i < count; i++)                                                             \
+    measure_in(statistic, type, &summaries[i]->words[measure.word], &places[i],                    \
+               wg_column_at(column, rows[i]))
+        wg_field_column_t column = arguments[m];
+        bool real = wg_type_is_float(measure.type);
+        if (real && (measure.statistic == WG_SUM_OF || measure.statistic == WG_MEAN_OF))
+            EACH(WG_SUM_OF, WG_TYPE_F64);
+        else if (real && measure.statistic == WG_MIN_OF)
+            EACH(WG_MIN_OF, WG_TYPE_F64);
+        else if (real && measure.statistic == WG_MAX_OF)
+            EACH(WG_MAX_OF, WG_TYPE_F64);
+        else
+            EACH(measure.statistic, measure.type);
+#undef EACH
     }
 }
 
@@ -179,7 +251,7 @@ void wg_summary_read(const wg_summary_plan_t *plan, const wg_summary_t *summary,
                      wg_item_t *item)
 {
     item->taints = summary->taints;
-    item->ancestry = (const wg_ancestry_t *)(summary->words + plan->words);
+    item->ancestry = ancestry_of(plan, summary);
     for (size_t i = 0; i < plan->count; i++) {
         const struct wg_measure *measure = &plan->measures[i];
         const union wg_word *word = &summary->words[measure->word];

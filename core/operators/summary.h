@@ -39,21 +39,19 @@ typedef struct {
     } words[];
 } wg_summary_t;
 
-typedef struct {
-    int64_t time_ns;
-    wg_taints_t taints;
-    wg_ancestry_t ancestry;
-    union wg_word arguments[WG_FIELDS_MAX];
-} wg_sample_t;
-
 /* Compiles assignments such as `mean(x)`, and adds their fields to `output`. */
 WG_NODISCARD wg_status_t wg_summary_plan(wg_setup_t *setup, const wg_assignment_t *const *member,
                                          wg_summary_plan_t *plan, wg_row_t *output,
                                          wg_error_t *error);
-/* Takes from a record all that wg_summary_add needs. */
-void wg_summary_sample(const wg_summary_plan_t *plan, const wg_item_t *item, wg_sample_t *sample);
-void wg_summary_add(const wg_summary_plan_t *plan, wg_summary_t *summary,
-                    const wg_sample_t *sample);
+void wg_summary_add(const wg_summary_plan_t *plan, wg_summary_t *summary, const wg_item_t *item);
+/* For runs. The first gives the columns of room that the second takes, to evaluate each measure's
+ * argument. The third adds row `rows[i]` to `summaries[i]`, for up to WG_RUN_MAX in turn. */
+size_t wg_summary_columns(const wg_summary_plan_t *plan);
+void wg_summary_arguments(const wg_summary_plan_t *plan, wg_field_table_t *table,
+                          wg_field_column_t *arguments);
+void wg_summary_add_each(const wg_summary_plan_t *plan, const wg_run_t *run,
+                         const wg_field_column_t *arguments, wg_summary_t *const *summaries,
+                         const uint8_t *rows, size_t count);
 /* Gives a value for each measure, and `item` its taints and ancestry. */
 void wg_summary_read(const wg_summary_plan_t *plan, const wg_summary_t *summary, wg_value_t *values,
                      wg_item_t *item);

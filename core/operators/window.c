@@ -1,12 +1,9 @@
 /* Tumbling, sliding and session windows. Each open window of each key is one cell, due at the
- * window's end. Sessions take their records sorted, so that two never have to be merged.
- *
- * With many keys, the cost of a record is the wait for its cell to reach the cache. So a record
- * first spends a few turns in a queue, while its cell is fetched. */
+ * window's end. Sessions take their records sorted, so that two never have to be merged. */
 #include "core/base/text.h"
 #include "core/operators/summary.h"
 
-enum { OVERLAP_MAX = 1000, BOUNDS = 2, CACHED_CELLS = 256, QUEUED_MAX = 8, QUEUED_KEY_MAX = 64 };
+enum { OVERLAP_MAX = 1000, BOUNDS = 2, KEYS_MAX_BYTES = 16 << 10 };
 
 typedef wg_window_spec_t spec_t;
 
@@ -29,21 +26,12 @@ typedef struct {
 } doubt_t;
 
 typedef struct {
-    bounds_t extent;
-    size_t key_size;
-    uint8_t key[QUEUED_KEY_MAX];
-    wg_sample_t sample;
-} queued_t;
-
-typedef struct {
-    doubt_t doubt; /* Only this is saved. */
-    /* A cell is due then. The queue is settled before it goes, so a window that ends no earlier
-     * cannot close while it has a record in the queue. */
-    int64_t scheduled_ns;
+    doubt_t doubt;           /* Only this is saved. */
     int64_t newest_start_ns; /* Spares most records a division. */
-    size_t first, end;
-    queued_t queue[QUEUED_MAX];
+    wg_buffer_t keys;
 } state_t;
+
+static const wg_shortcut_t SHORTCUT;
 
 static wg_status_t check_extent(wg_setup_t *setup, const spec_t *spec, wg_error_t *error)
 {
@@ -88,6 +76,8 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
     setup->may_add = WG_DELIVERY_DROPPED;
     WG_TRY(wg_setup_keying(setup, &spec->keying, &config->key, error));
     WG_TRY(wg_setup_timing(setup, &spec->timing, spec->gap_ns ? WG_SORTED : WG_WATERMARKED, error));
+    if (!spec->gap_ns && !spec->trigger_records && spec->timing.basis == WG_EVENT_TIME)
+        wg_setup_step(setup)->shortcut = &SHORTCUT;
 
     wg_row_t output = {.count = config->key->count};
     memcpy(output.fields, config->key->fields, sizeof config->key->fields);
@@ -102,8 +92,12 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
 
 static void start(wg_stage_t *stage)
 {
-    state_t *state = stage->state;
-    state->doubt.until_ns = state->scheduled_ns = WG_NO_TIME;
+    ((state_t *)stage->state)->doubt.until_ns = WG_NO_TIME;
+}
+
+static void stop(wg_stage_t *stage)
+{
+    wg_buffer_free(&((state_t *)stage->state)->keys);
 }
 
 static wg_summary_t *summary_of(const wg_cell_t *cell)
@@ -133,13 +127,9 @@ static void emit(wg_stage_t *stage, const wg_cell_t *cell, bool final)
     wg_stage_emit(stage, &result);
 }
 
-static void add(wg_stage_t *stage, wg_bytes_t key, bounds_t extent, const wg_sample_t *sample)
+/* Makes the cell cover the extent, and gives its summary. */
+static inline wg_summary_t *extend(wg_stage_t *stage, wg_cell_t *cell, bounds_t extent)
 {
-    const config_t *config = stage->config;
-    state_t *state = stage->state;
-    wg_cell_t *cell = wg_cell_put(stage, key, sizeof(bounds_t) + config->plan.bytes);
-    if (!cell)
-        return;
     bounds_t *bounds = cell->value;
     if (bounds->start_ns == bounds->end_ns)
         bounds->start_ns = bounds->end_ns = extent.start_ns;
@@ -147,11 +137,20 @@ static void add(wg_stage_t *stage, wg_bytes_t key, bounds_t extent, const wg_sam
         bounds->end_ns = extent.end_ns;
         wg_cell_schedule(stage, cell, extent.end_ns);
     }
-    wg_summary_t *summary = summary_of(cell);
-    wg_summary_add(&config->plan, summary, sample);
-    if (bounds->start_ns <= state->doubt.until_ns)
-        summary->taints |= WG_DELIVERY_DROPPED;
+    if (bounds->start_ns <= ((const state_t *)stage->state)->doubt.until_ns)
+        summary_of(cell)->taints |= WG_DELIVERY_DROPPED;
+    return summary_of(cell);
+}
 
+static void add(wg_stage_t *stage, int64_t prefix, bounds_t extent, const wg_item_t *item)
+{
+    const config_t *config = stage->config;
+    wg_cell_t *cell = wg_cell_put(stage, wg_stage_key(stage, config->key, item, WG_KEY(prefix)),
+                                  sizeof(bounds_t) + config->plan.bytes);
+    if (!cell)
+        return;
+    wg_summary_t *summary = extend(stage, cell, extent);
+    wg_summary_add(&config->plan, summary, item);
     uint64_t trigger = config->spec->trigger_records;
     if (trigger && summary->count % trigger == 0) {
         emit(stage, cell, false);
@@ -160,79 +159,147 @@ static void add(wg_stage_t *stage, wg_bytes_t key, bounds_t extent, const wg_sam
     }
 }
 
-static void add_first_queued(wg_stage_t *stage)
+static void end_doubt(wg_stage_t *stage, int64_t time_ns)
 {
+    const config_t *config = stage->config;
     state_t *state = stage->state;
-    const queued_t *queued = &state->queue[state->first++ % QUEUED_MAX];
-    add(stage, wg_bytes(queued->key, queued->key_size), queued->extent, &queued->sample);
+    if (state->doubt.pending)
+        state->doubt = (doubt_t){time_ns + config->spec->timing.lateness_ns};
 }
 
-static void settle(wg_stage_t *stage)
+/* The start of the last window that holds the time. */
+static inline int64_t newest_start(wg_stage_t *stage, int64_t time_ns)
 {
-    for (const state_t *state = stage->state; state->first != state->end;)
-        add_first_queued(stage);
-}
-
-static void add_now(wg_stage_t *stage, wg_bytes_t key, bounds_t extent, const wg_item_t *item)
-{
-    wg_sample_t sample;
-    wg_summary_sample(&((const config_t *)stage->config)->plan, item, &sample);
-    settle(stage);
-    add(stage, key, extent, &sample);
-}
-
-static void add_soon(wg_stage_t *stage, wg_bytes_t key, bounds_t extent, const wg_item_t *item)
-{
+    int64_t slide_ns = ((const config_t *)stage->config)->slide_ns;
     state_t *state = stage->state;
-    if (state->end - state->first == QUEUED_MAX) {
-        add_first_queued(stage);
-        const queued_t *halfway = &state->queue[(state->first + QUEUED_MAX / 2) % QUEUED_MAX];
-        wg_cell_expect(stage, wg_bytes(halfway->key, halfway->key_size), true);
-    }
-    wg_cell_expect(stage, key, false);
-    queued_t *queued = &state->queue[state->end++ % QUEUED_MAX];
-    queued->extent = extent;
-    queued->key_size = key.size;
-    memcpy(queued->key, key.data, key.size);
-    wg_summary_sample(&((const config_t *)stage->config)->plan, item, &queued->sample);
+    if ((uint64_t)time_ns - (uint64_t)state->newest_start_ns >= (uint64_t)slide_ns)
+        state->newest_start_ns = wg_time_floor(time_ns, slide_ns);
+    return state->newest_start_ns;
 }
 
 static void process(wg_stage_t *stage, const wg_item_t *item)
 {
     const config_t *config = stage->config;
     const spec_t *spec = config->spec;
-    state_t *state = stage->state;
-    if (state->doubt.pending)
-        state->doubt = (doubt_t){item->time_ns + spec->timing.lateness_ns};
-    int64_t start_ns = 0;
+    end_doubt(stage, item->time_ns);
     if (spec->gap_ns) {
-        add_now(stage, wg_stage_key(stage, config->key, item, WG_KEY(start_ns)),
-                (bounds_t){item->time_ns, item->time_ns + spec->gap_ns}, item);
+        add(stage, 0, (bounds_t){item->time_ns, item->time_ns + spec->gap_ns}, item);
         return;
     }
-
-    if ((uint64_t)item->time_ns - (uint64_t)state->newest_start_ns >= (uint64_t)config->slide_ns)
-        state->newest_start_ns = wg_time_floor(item->time_ns, config->slide_ns);
     int64_t watermark_ns = wg_stage_watermark(stage);
-    for (start_ns = state->newest_start_ns; start_ns + spec->width_ns > item->time_ns;
-         start_ns -= config->slide_ns) {
-        bounds_t extent = {start_ns, start_ns + spec->width_ns};
-        if (extent.end_ns <= watermark_ns) {
+    for (int64_t start_ns = newest_start(stage, item->time_ns);
+         start_ns + spec->width_ns > item->time_ns; start_ns -= config->slide_ns) {
+        if (start_ns + spec->width_ns <= watermark_ns) {
             wg_stage_late(stage, item);
             return;
         }
-        wg_bytes_t key = wg_stage_key(stage, config->key, item, WG_KEY(start_ns));
-        bool queues = wg_cell_count(stage) > CACHED_CELLS && key.size <= QUEUED_KEY_MAX &&
-                      !spec->trigger_records;
-        if (queues && state->scheduled_ns > watermark_ns && state->scheduled_ns <= extent.end_ns) {
-            add_soon(stage, key, extent, item);
-            continue;
-        }
-        add_now(stage, key, extent, item);
-        if (queues && wg_cell_find(stage, key))
-            state->scheduled_ns = extent.end_ns;
+        add(stage, start_ns, (bounds_t){start_ns, start_ns + spec->width_ns}, item);
     }
 }
+
+static wg_period_t calm(wg_stage_t *stage, int64_t watermark_ns)
+{
+    const config_t *config = stage->config;
+    int64_t width_ns = config->spec->width_ns;
+    int64_t last_end_ns = wg_time_floor(watermark_ns - width_ns, config->slide_ns) + width_ns;
+    return (wg_period_t){last_end_ns, last_end_ns + config->slide_ns};
+}
+
+static size_t count_columns(const void *config)
+{
+    return wg_summary_columns(&((const config_t *)config)->plan);
+}
+
+/* Rows of a run, each with one of its windows. */
+typedef struct {
+    size_t count;
+    uint8_t rows[WG_RUN_MAX];
+    int64_t words[WG_RUN_MAX][2]; /* The window's start, and the key if that is one number. */
+} entries_t;
+
+/* Gives the entries from `from` on their cells' keys, and returns where it stopped. */
+static size_t make_keys(wg_stage_t *stage, const wg_run_t *run, entries_t *entries, size_t from,
+                        wg_bytes_t *keys)
+{
+    const wg_key_t *key = ((const config_t *)stage->config)->key;
+    size_t end = entries->count;
+    if (!key->opaque && key->count == 1 && !wg_type_is_text(key->fields[0].type)) {
+        wg_field_column_t column = run->table.fields[key->indexes[0]];
+        for (size_t i = from; i < end; i++) {
+            entries->words[i][1] = wg_column_at(column, entries->rows[i]).i;
+            keys[i] = wg_bytes(entries->words[i], sizeof entries->words[i]);
+        }
+        return end;
+    }
+    wg_buffer_t *buffer = &((state_t *)stage->state)->keys;
+    wg_value_t values[WG_FIELDS_MAX];
+    wg_item_t item = {values};
+    buffer->size = 0;
+    for (end = from; end < entries->count && buffer->size < KEYS_MAX_BYTES; end++) {
+        size_t row = entries->rows[end], before = buffer->size;
+        item.key = run->keys[row];
+        for (size_t k = 0; k < key->count; k++)
+            values[key->indexes[k]] = wg_column_at(run->table.fields[key->indexes[k]], row);
+        wg_buffer_append(buffer, entries->words[end], sizeof(int64_t));
+        wg_key_append(key, &item, buffer);
+        keys[end].size = buffer->size - before;
+    }
+    for (size_t i = from, at = 0; i < end; at += keys[i++].size)
+        keys[i].data = buffer->data + at;
+    return end;
+}
+
+static void add_entries(wg_stage_t *stage, const wg_run_t *run, const wg_field_column_t *arguments,
+                        entries_t *entries)
+{
+    const config_t *config = stage->config;
+    wg_bytes_t keys[WG_RUN_MAX];
+    wg_cell_t *cells[WG_RUN_MAX];
+    for (size_t from = 0, end; from < entries->count; from = end) {
+        end = make_keys(stage, run, entries, from, keys);
+        wg_cell_put_each(stage, keys + from, end - from, sizeof(bounds_t) + config->plan.bytes,
+                         cells + from);
+    }
+    wg_summary_t *summaries[WG_RUN_MAX];
+    uint8_t rows[WG_RUN_MAX];
+    size_t count = 0;
+    int64_t width_ns = config->spec->width_ns;
+    for (size_t i = 0, end = entries->count; i < end; i++) {
+        int64_t start_ns = entries->words[i][0];
+        if (!cells[i])
+            continue;
+        summaries[count] = extend(stage, cells[i], (bounds_t){start_ns, start_ns + width_ns});
+        rows[count++] = entries->rows[i];
+    }
+    wg_summary_add_each(&config->plan, run, arguments, summaries, rows, count);
+    entries->count = 0;
+}
+
+static void absorb(wg_stage_t *stage, wg_run_t *run)
+{
+    const config_t *config = stage->config;
+    int64_t width_ns = config->spec->width_ns, slide_ns = config->slide_ns;
+    wg_field_column_t arguments[WG_FIELDS_MAX];
+    wg_summary_arguments(&config->plan, &run->table, arguments);
+    end_doubt(stage, run->time_ns[run->table.rows[0]]);
+
+    entries_t entries;
+    entries.count = 0;
+    for (size_t i = 0; i < run->table.count; i++) {
+        uint8_t row = run->table.rows[i];
+        int64_t time_ns = run->time_ns[row];
+        for (int64_t start_ns = newest_start(stage, time_ns); start_ns + width_ns > time_ns;
+             start_ns -= slide_ns) {
+            entries.rows[entries.count] = row;
+            entries.words[entries.count++][0] = start_ns;
+            if (entries.count == WG_RUN_MAX)
+                add_entries(stage, run, arguments, &entries);
+        }
+    }
+    add_entries(stage, run, arguments, &entries);
+}
+
+static const wg_shortcut_t SHORTCUT = {count_columns, .calm = calm, .absorb = absorb};
 
 static void close_window(wg_stage_t *stage, const wg_cell_t *cell)
 {
@@ -279,7 +346,7 @@ const wg_operator_t wg_op_window = {
     .process = process,
     .timer = close_window,
     .gap = gap,
-    .settle = settle,
     .save = save,
     .restore = restore,
+    .stop = stop,
 };

@@ -112,54 +112,29 @@ static double float_from_bits(uint32_t bits)
     return number;
 }
 
-/* A float is also read as a double, so that a later version of a schema may widen it. */
-static inline bool convert(wg_type_t type, const wg_pb_field_t *field, wg_value_t *value)
+/* The bits of a bool or an integer, from its varint. */
+static inline uint64_t whole_number(wg_type_t type, uint64_t number)
 {
-    if (field->type == WG_PB_FIXED32 && (type == WG_TYPE_F32 || type == WG_TYPE_F64)) {
-        value->f = float_from_bits((uint32_t)field->value);
-        return true;
-    }
-    if (field->type != wire_types[type])
-        return false;
-    switch (type) {
-    case WG_TYPE_BOOL:
-        value->u = field->value != 0;
-        break;
-    case WG_TYPE_I32:
-        value->i = wg_unzigzag((uint32_t)field->value);
-        break;
-    case WG_TYPE_I64:
-        value->i = wg_unzigzag(field->value);
-        break;
-    case WG_TYPE_U32:
-        value->u = (uint32_t)field->value;
-        break;
-    case WG_TYPE_STRING:
-    case WG_TYPE_BYTES:
-        value->bytes = field->bytes;
-        break;
-    default:
-        value->u = field->value; /* A double's bits too. */
-    }
-    return true;
+    if (type == WG_TYPE_U64)
+        return number;
+    if (type == WG_TYPE_U32)
+        return (uint32_t)number;
+    if (type == WG_TYPE_BOOL)
+        return number != 0;
+    return (uint64_t)wg_unzigzag(type == WG_TYPE_I32 ? (uint32_t)number : number);
 }
 
-/* wg_pb_take, with the commonest fields read in line: a one-byte tag and a number. */
-static inline bool take_field(wg_bytes_t *in, wg_pb_field_t *field)
+/* A float is also read as a double, so that a later version of a schema may widen it. */
+static bool convert(wg_type_t type, const wg_pb_field_t *field, wg_value_t *value)
 {
-    uint8_t tag = in->data[0];
-    if (tag < 8 || tag >= 0x80)
-        return wg_pb_take(in, field);
-    wg_bytes_t rest = wg_bytes(in->data + 1, in->size - 1);
-    *field = (wg_pb_field_t){.number = tag >> 3, .type = tag & 7};
-    if (field->type == WG_PB_FIXED64 && rest.size >= 8) {
-        field->value = wg_le_load(rest.data, 8);
-        *in = wg_bytes(rest.data + 8, rest.size - 8);
-    } else if (field->type == WG_PB_VARINT && wg_varint_take(&rest, &field->value)) {
-        *in = rest;
-    } else {
-        return wg_pb_take(in, field);
-    }
+    if (field->type == WG_PB_FIXED32 && (type == WG_TYPE_F32 || type == WG_TYPE_F64))
+        value->f = float_from_bits((uint32_t)field->value);
+    else if (field->type != wire_types[type])
+        return false;
+    else if (field->type == WG_PB_BYTES)
+        value->bytes = field->bytes;
+    else
+        value->u = type == WG_TYPE_F64 ? field->value : whole_number(type, field->value);
     return true;
 }
 
@@ -173,46 +148,121 @@ static inline size_t index_of(const wg_schema_t *schema, uint32_t number)
     return index;
 }
 
-/* Reads a message as wg_schema_encode writes it: fields in order, and none unknown. False for any
- * other, and for the rarer encodings. */
-static inline bool decode_in_order(const wg_schema_t *schema, wg_bytes_t in, wg_value_t *values)
+/* Reads the field from the front of a message as wg_schema_encode writes it: fields in order, and
+ * none unknown. Returns what follows it, or NULL for the malformed and the rarer encodings. */
+static inline __attribute__((always_inline)) const uint8_t *
+read_field(wg_type_t type, uint32_t number, const uint8_t *at, const uint8_t *end,
+           wg_value_t *value)
 {
-    for (size_t i = 0; i < schema->count; i++) {
-        wg_type_t type = schema->fields[i].type;
-        wg_pb_field_t field = {.type = wire_types[type]};
-        values[i] = (wg_value_t){0};
-        if (!in.size || in.data[0] != (schema->fields[i].number << 3 | field.type))
-            continue;
-        wg_bytes_t rest = wg_bytes(in.data + 1, in.size - 1);
-        size_t size = field.type == WG_PB_FIXED64 ? 8 : field.type == WG_PB_FIXED32 ? 4 : 0;
-        if (in.data[0] >= 0x80 || (!size && !wg_varint_take(&rest, &field.value)))
-            return false;
-        if (field.type == WG_PB_BYTES ? field.value > rest.size : size > rest.size)
-            return false;
-        if (field.type == WG_PB_BYTES)
-            field.bytes = wg_bytes(rest.data, size = (size_t)field.value);
-        else if (size)
-            field.value = size == 8 ? wg_le_load(rest.data, 8) : wg_le_load(rest.data, 4);
-        convert(type, &field, &values[i]);
-        in = wg_bytes(rest.data + size, rest.size - size);
+    uint32_t tag = number << 3 | wire_types[type];
+    *value = (wg_value_t){0};
+    if (at == end || *at != tag)
+        return at;
+    if (*at++ >= 0x80)
+        return NULL;
+    if (wire_types[type] == WG_PB_FIXED64) {
+        if (end - at < 8)
+            return NULL;
+        value->u = wg_le_load(at, 8);
+        return at + 8;
     }
-    return !in.size;
+    if (wire_types[type] == WG_PB_FIXED32) {
+        if (end - at < 4)
+            return NULL;
+        value->f = float_from_bits((uint32_t)wg_le_load(at, 4));
+        return at + 4;
+    }
+    uint64_t read;
+    at = wg_varint_load(at, end, &read);
+    if (at && wire_types[type] == WG_PB_VARINT) {
+        value->u = whole_number(type, read);
+        return at;
+    }
+    if (!at || read > (size_t)(end - at))
+        return NULL;
+    value->bytes = wg_bytes(at, (size_t)read);
+    return at + read;
 }
 
-bool wg_schema_decode(const wg_schema_t *schema, wg_bytes_t payload, wg_value_t *values)
+static inline bool decode_in_order(const wg_schema_t *schema, wg_bytes_t in, wg_value_t *values)
 {
-    if (decode_in_order(schema, payload, values))
-        return true;
+    const uint8_t *at = in.data, *end = at + in.size;
+    for (size_t i = 0, count = schema->count; at && i < count; i++)
+        at = read_field(schema->fields[i].type, schema->fields[i].number, at, end, &values[i]);
+    return at == end;
+}
+
+/* Kept apart, so that the usual case saves no registers for it. */
+static __attribute__((noinline)) bool decode_any(const wg_schema_t *schema, wg_bytes_t payload,
+                                                 wg_value_t *values)
+{
     memset(values, 0, schema->count * sizeof *values);
     while (payload.size) {
         wg_pb_field_t field;
-        if (!take_field(&payload, &field))
+        if (!wg_pb_take(&payload, &field))
             return false;
         size_t index = index_of(schema, field.number);
         if (index < schema->count && !convert(schema->fields[index].type, &field, &values[index]))
             return false;
     }
     return true;
+}
+
+bool wg_schema_decode(const wg_schema_t *schema, wg_bytes_t payload, wg_value_t *values)
+{
+    return (payload.size && decode_in_order(schema, payload, values)) ||
+           decode_any(schema, payload, values);
+}
+
+/* What is left of a message. Both are NULL once it cannot be read in order. */
+typedef struct {
+    const uint8_t *at, *end;
+} rest_t;
+
+static inline __attribute__((always_inline)) void
+read_column(wg_type_t type, uint32_t number, rest_t *rests, size_t count, wg_value_t *column)
+{
+    for (rest_t *rest = rests; rest < rests + count; rest++, column++) {
+        rest->at = read_field(type, number, rest->at, rest->end, column);
+        if (!rest->at)
+            rest->end = NULL;
+    }
+}
+
+uint64_t wg_schema_decode_each(const wg_schema_t *schema, const wg_bytes_t *payloads, size_t count,
+                               wg_value_t *columns)
+{
+    rest_t rests[64];
+    WG_ASSERT(count <= WG_COUNT(rests));
+    for (size_t row = 0; row < count; row++) {
+        const uint8_t *data = payloads[row].data;
+        rests[row] = payloads[row].size ? (rest_t){data, data + payloads[row].size} : (rest_t){0};
+    }
+    for (size_t i = 0; i < schema->count; i++) {
+        /* The commonest types get a loop of their own. */
+        const wg_field_t *field = &schema->fields[i];
+        wg_value_t *column = columns + i * count;
+        if (field->type == WG_TYPE_F64)
+            read_column(WG_TYPE_F64, field->number, rests, count, column);
+        else if (field->type == WG_TYPE_F32)
+            read_column(WG_TYPE_F32, field->number, rests, count, column);
+        else if (field->type == WG_TYPE_U64)
+            read_column(WG_TYPE_U64, field->number, rests, count, column);
+        else if (field->type == WG_TYPE_U32)
+            read_column(WG_TYPE_U32, field->number, rests, count, column);
+        else
+            read_column(field->type, field->number, rests, count, column);
+    }
+    uint64_t malformed = 0;
+    for (size_t row = 0; row < count; row++) {
+        if (rests[row].at && rests[row].at == rests[row].end)
+            continue;
+        wg_value_t values[WG_FIELDS_MAX];
+        malformed |= (uint64_t)!decode_any(schema, payloads[row], values) << row;
+        for (size_t i = 0; i < schema->count; i++)
+            columns[i * count + row] = values[i];
+    }
+    return malformed;
 }
 
 static inline uint64_t wire_value(wg_type_t type, wg_value_t value)

@@ -15,6 +15,10 @@ wg_type_t wg_type_find(const char *name);
 /* Fills one value per field, zero where absent, borrowing from the payload. Unknown fields are
  * skipped. False if the payload is not such a message. */
 bool wg_schema_decode(const wg_schema_t *schema, wg_bytes_t payload, wg_value_t *values);
+/* The same for up to 64 payloads, into `count` values for the first field, then for the second and
+ * so on. Returns a bit for each payload that is not such a message. */
+uint64_t wg_schema_decode_each(const wg_schema_t *schema, const wg_bytes_t *payloads, size_t count,
+                               wg_value_t *columns);
 /* Appends the message. */
 void wg_schema_encode(const wg_schema_t *schema, const wg_value_t *values, wg_buffer_t *out);
 

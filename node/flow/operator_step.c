@@ -48,7 +48,7 @@ wg_status_t wg_operator_step_permit(const wg_operator_t *op, wg_error_t *error)
 {
     if (!op || op->abi != WG_OPERATOR_ABI)
         return wg_fail(error, WG_INVALID, "the step needs an operator of this interface version");
-    if (op->timer || op->settle || op->watermark || wg_parameter_find(op, WG_PARAMETER_INPUT) ||
+    if (op->timer || op->watermark || wg_parameter_find(op, WG_PARAMETER_INPUT) ||
         wg_parameter_find(op, WG_PARAMETER_OUTPUT))
         return refuse_holding(op, error);
     return WG_OK;

@@ -92,6 +92,7 @@ def run(bench: Bench) -> None:
     window = (many.allocations - few.allocations) / thousands
     plain = (plain_many.allocations - plain_few.allocations) / thousands
     print(f"  allocations for 1,000 records: {window:.2f}, and {plain:.2f} in a pass-through")
+    bench.target("allocations for 1,000 records, all of them for batches", window, at_most=10)
     bench.target("allocations for 1,000 records beyond a pass-through's", window - plain, at_most=1)
     bench.target("memory beyond a pass-through's, to the budget",
                  (many.memory - plain_many.memory) / BUDGET, at_most=1)

@@ -52,6 +52,35 @@ static void read_records(const wg_descriptor_t *descriptor, const wg_batch_t *ba
     wg_buffer_free(&text);
 }
 
+static void compare_with_runs(const wg_schema_t *schema, const wg_batch_t *batch)
+{
+    wg_records_t singly, together;
+    wg_records_open(&singly, batch);
+    wg_records_open(&together, batch);
+    wg_record_run_t run;
+    wg_record_t record;
+    for (size_t count;
+         together.index < RECORDS_READ && (count = wg_records_next_run(&together, 5, &run));) {
+        wg_value_t columns[5 * WG_FIELDS_MAX], values[WG_FIELDS_MAX];
+        uint64_t malformed =
+            schema ? wg_schema_decode_each(schema, run.payloads, count, columns) : 0;
+        for (size_t row = 0; row < count; row++) {
+            wg_record_t other = wg_record_in(&run, row);
+            WG_ASSERT(wg_records_next(&singly, &record));
+            WG_ASSERT(wg_bytes_equal(record.payload, other.payload) &&
+                      wg_bytes_equal(record.key, other.key) &&
+                      wg_bytes_equal(record.extra, other.extra) &&
+                      record.logical_ns == other.logical_ns &&
+                      record.device_ns == other.device_ns && record.taints == other.taints);
+            bool sound = !schema || wg_schema_decode(schema, record.payload, values);
+            WG_ASSERT(sound == !(malformed >> row & 1));
+            for (size_t i = 0; schema && sound && i < schema->count; i++)
+                WG_ASSERT(values[i].u == columns[i * count + row].u);
+        }
+    }
+    WG_ASSERT(together.index >= RECORDS_READ || !wg_records_next(&singly, &record));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     wg_bytes_t in = wg_bytes(data, size);
@@ -61,6 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         bool sound = wg_batch_check(batch, NULL) == WG_OK;
         if (!batch->gap.cause) {
             read_records(descriptor, batch);
+            compare_with_runs(descriptor->schema.type, batch);
             wg_batch_t *rest = wg_redact(descriptor, wg_batch_skip(batch, batch->count / 2));
             WG_ASSERT(!sound || (!rest->gap.cause && wg_batch_check(rest, NULL) == WG_OK));
             wg_batch_release(rest);

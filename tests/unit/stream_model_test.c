@@ -173,7 +173,7 @@ START_TEST(sliding_windows_equal_the_model)
 }
 END_TEST
 
-/* So many cells that the window queues its records. */
+/* So many cells that they are fetched ahead. */
 START_TEST(windows_of_many_keys_equal_the_model)
 {
     enum { MANY = 2500, SLIDES = 4, EACH = 3000 };

@@ -220,9 +220,6 @@ WG_API wg_cell_t *wg_cell_put(wg_stage_t *stage, wg_bytes_t key, size_t size);
 WG_API void wg_cell_schedule(wg_stage_t *stage, const wg_cell_t *cell, int64_t time_ns);
 WG_API void wg_cell_remove(wg_stage_t *stage, const wg_cell_t *cell);
 WG_API size_t wg_cell_count(const wg_stage_t *stage);
-/* A hint that the cell is wanted some records from now, and with `near` a few. It changes nothing.
- */
-WG_API void wg_cell_expect(wg_stage_t *stage, wg_bytes_t key, bool near);
 /* The cell after `cell`, or the first after NULL, while none is added, resized or removed. */
 WG_API const wg_cell_t *wg_cell_next(wg_stage_t *stage, const wg_cell_t *cell);
 
@@ -248,9 +245,6 @@ typedef struct {
     void (*watermark)(wg_stage_t *stage, int64_t time_ns);
     /* An input lost records here. The gap record is passed on in any case. */
     void (*gap)(wg_stage_t *stage);
-    /* For an operator that puts off changing its cells: it must catch up, and emit nothing. Called
-     * before any cell is due, and before its state or output is looked at. */
-    void (*settle)(wg_stage_t *stage);
     /* For state outside cells. `restore` follows `start`; false sets the saved bytes aside. */
     void (*save)(wg_stage_t *stage);
     bool (*restore)(wg_stage_t *stage, wg_bytes_t saved);
