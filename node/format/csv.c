@@ -58,12 +58,12 @@ wg_csv_result_t wg_csv_read(wg_csv_row_t *row, wg_bytes_t input, char separator,
         if (at == end || *at != (uint8_t)separator)
             break;
     }
-    if (!last && (at == end || (*at == '\r' && at + 1 == end)))
-        return WG_CSV_MORE;
     /* A file that was converted twice ends its lines with CR CR LF. */
     const uint8_t *after = at;
     while (after < end && after < at + 2 && *after == '\r')
         after++;
+    if (!last && after == end)
+        return WG_CSV_MORE;
     at = after < end && *after == '\n' ? after + 1 : at + (at < end);
     row->size = (size_t)(at - input.data);
     return result;

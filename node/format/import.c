@@ -294,7 +294,7 @@ wg_import_result_t wg_importer_next(wg_importer_t *importer, wg_bytes_t *input, 
         return result;
     }
     if (!importer->begun) {
-        if (input->size < 3 && !last && (input->size == 0 || input->data[0] >= 0x80))
+        if (input->size < 3 && !last && (input->size < 2 || input->data[0] >= 0x80))
             return WG_IMPORT_MORE;
         if (starts_with(*input, "\xff\xfe") || starts_with(*input, "\xfe\xff") ||
             (input->size > 1 && memchr(input->data, 0, 2))) {

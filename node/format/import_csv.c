@@ -33,12 +33,22 @@ static size_t header_score(const wg_importer_t *importer)
     return score;
 }
 
-static char best_separator(wg_importer_t *importer, wg_bytes_t input, bool last)
+/* What is known of the input after the text in view. */
+typedef enum { AFTER_MORE, AFTER_NOTHING, AFTER_LIMIT } after_t;
+
+/* 0 until the row is whole under every separator, so that the cut of the input cannot matter. */
+static char best_separator(wg_importer_t *importer, wg_bytes_t input, after_t after)
 {
+    if (importer->spec.separator)
+        return importer->spec.separator;
     char best = ',';
     size_t best_score = 0;
     for (const char *separator = ",;\t|"; *separator; separator++) {
-        if (wg_csv_read(&importer->row, input, *separator, last) != WG_CSV_ROW)
+        wg_csv_result_t result =
+            wg_csv_read(&importer->row, input, *separator, after == AFTER_NOTHING);
+        if (result == WG_CSV_MORE && after == AFTER_MORE)
+            return 0;
+        if (result != WG_CSV_ROW)
             continue;
         /* Under another separator, too many columns would pass for one. */
         if (importer->row.cells.count > WG_COLUMNS_MAX)
@@ -131,21 +141,30 @@ static bool has_number(const wg_csv_row_t *row)
     return false;
 }
 
+static bool is_number(wg_bytes_t cell)
+{
+    cell = wg_trim(cell);
+    for (size_t i = 1; i < cell.size; i++) {
+        if (!isdigit(cell.data[i]) && !memchr(".eE+-", cell.data[i], 5))
+            return false;
+    }
+    return starts_as_number(cell);
+}
+
 typedef enum { ROLE_HEADER, ROLE_TITLE, ROLE_UNCLEAR, ROLE_UNKNOWN_YET } role_t;
 
 /* Without a schema, a row of one cell is a title if a wider table follows in `rest`. So that a live
- * column is not held back, this waits only for one row, and for the row after a likely header.
- * Overwrites the importer's row. */
-static role_t role_of_lone_cell(wg_importer_t *importer, wg_bytes_t rest, bool last)
+ * column is not held back, two numbers in a row settle that none does. Overwrites the importer's
+ * row. */
+static role_t role_of_lone_cell(wg_importer_t *importer, wg_bytes_t rest, after_t after)
 {
     wg_csv_row_t *row = &importer->row;
     char given = importer->spec.separator, likely = 0; /* The separator of a likely header. */
-    size_t seen = 0;
+    size_t seen = 0, numbers = 0;
     while (seen <= TITLES_MAX && rest.size) {
-        char separator = (char)(likely  ? likely
-                                : given ? given
-                                        : best_separator(importer, rest, last));
-        wg_csv_result_t result = wg_csv_read(row, rest, separator, last);
+        char separator = (char)(likely ? likely : best_separator(importer, rest, after));
+        wg_csv_result_t result =
+            separator ? wg_csv_read(row, rest, separator, after == AFTER_NOTHING) : WG_CSV_MORE;
         if (result == WG_CSV_MORE || result == WG_CSV_OPEN_QUOTE)
             break;
         size_t filled = filled_cells(row);
@@ -155,29 +174,31 @@ static role_t role_of_lone_cell(wg_importer_t *importer, wg_bytes_t rest, bool l
             likely = 0;
             continue;
         }
-        if (filled > 1 && starts_as_number(row->cells.items[0]))
+        if (filled)
+            numbers = is_number(row->cells.items[0]) ? numbers + 1 : 0;
+        if (numbers == 2 || (filled > 1 && starts_as_number(row->cells.items[0])))
             return ROLE_HEADER;
         if (filled > 1)
             likely = separator;
         seen += filled > 0;
         rest = wg_bytes(rest.data + row->size, rest.size - row->size);
     }
-    if (!last && seen <= TITLES_MAX && (likely || !seen))
+    if (after == AFTER_MORE && seen <= TITLES_MAX)
         return ROLE_UNKNOWN_YET;
     return !likely ? ROLE_HEADER : given ? ROLE_TITLE : ROLE_UNCLEAR;
 }
 
 /* Of the row just read from the start of `text`, which is read again if need be. */
-static role_t role_of_row(wg_importer_t *importer, wg_bytes_t text, char separator, bool last)
+static role_t role_of_row(wg_importer_t *importer, wg_bytes_t text, char separator, after_t after)
 {
     size_t size = importer->row.size;
     if (header_score(importer) == 0 || (size > 4 && !memcmp(text.data, "sep=", 4)))
         return ROLE_TITLE;
     if (importer->schema || importer->row.cells.count > 1)
         return ROLE_HEADER;
-    role_t role = role_of_lone_cell(importer, wg_bytes(text.data + size, text.size - size), last);
-    wg_csv_read(&importer->row, text, separator, last);
-    return role == ROLE_UNKNOWN_YET && text.size == WG_ROW_MAX_BYTES ? ROLE_HEADER : role;
+    role_t role = role_of_lone_cell(importer, wg_bytes(text.data + size, text.size - size), after);
+    wg_csv_read(&importer->row, text, separator, after == AFTER_NOTHING);
+    return role;
 }
 
 static wg_status_t read_title_or_header(wg_importer_t *importer, role_t role, wg_bytes_t text,
@@ -335,10 +356,12 @@ wg_import_result_t wg_import_csv(wg_importer_t *importer, wg_bytes_t *input, boo
     while (input->size) {
         wg_bytes_t text = wg_bytes(input->data, WG_MIN(input->size, WG_ROW_MAX_BYTES));
         bool whole = text.size == input->size, in_body = importer->header.size > 0;
-        char separator = importer->spec.separator;
+        after_t after = !whole ? AFTER_LIMIT : last ? AFTER_NOTHING : AFTER_MORE;
+        char separator = best_separator(importer, text, after);
         if (!separator)
-            separator = best_separator(importer, text, last && whole);
-        wg_csv_result_t result = wg_csv_read(&importer->row, text, separator, last && whole);
+            return WG_IMPORT_MORE;
+        wg_csv_result_t result =
+            wg_csv_read(&importer->row, text, separator, after == AFTER_NOTHING);
         if (result == WG_CSV_MORE && whole)
             return WG_IMPORT_MORE;
         if (result == WG_CSV_MORE || result == WG_CSV_OPEN_QUOTE) {
@@ -348,7 +371,7 @@ wg_import_result_t wg_import_csv(wg_importer_t *importer, wg_bytes_t *input, boo
                         : "the row is longer than the limit of 1 MiB, or a quote is never closed");
             return WG_IMPORT_FAILED;
         }
-        role_t role = in_body ? ROLE_HEADER : role_of_row(importer, text, separator, last && whole);
+        role_t role = in_body ? ROLE_HEADER : role_of_row(importer, text, separator, after);
         if (role == ROLE_UNKNOWN_YET)
             return WG_IMPORT_MORE;
         text.size = importer->row.size;

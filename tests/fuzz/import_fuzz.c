@@ -18,6 +18,8 @@ static void import(const wg_import_spec_t *spec, wg_bytes_t text, size_t step, w
         do {
             wg_value_t values[WG_FIELDS_MAX];
             result = wg_importer_next(importer, &rest, at + step > text.size, &payload, &error);
+            if (result == WG_IMPORT_BAD_ROW || result == WG_IMPORT_FAILED)
+                wg_buffer_printf(out, "%s\n", error.message);
             if (result != WG_IMPORT_RECORD)
                 continue;
             WG_ASSERT(!spec->schema || wg_schema_decode(spec->schema, payload, values));
@@ -34,16 +36,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     wg_bytes_t in = wg_bytes(data, size);
     uint8_t flags = wg_fuzz_byte(&in);
-    if (in.size > 1 && memchr(in.data, 0, 2))
-        return 0; /* UTF-16 is told only from a first read of two bytes or more. */
     wg_format_t format = (wg_format_t)WG_MIN(flags & FORMAT_BITS, WG_FORMAT_CSV);
     wg_schema_t *schema = flags & TYPED && format != WG_FORMAT_LINES ? wg_fuzz_schema() : NULL;
     wg_import_spec_t spec = {format, schema, .partial = flags & PARTIAL};
     wg_buffer_t whole = {0}, cut = {0};
-    /* The separator is guessed from what has come so far, so it is fixed for the comparison. */
-    import(&spec, in, 1 + (flags >> 4), &whole);
-    whole.size = 0;
-    spec.separator = ',';
     import(&spec, in, in.size + 1, &whole);
     import(&spec, in, 1 + (flags >> 4), &cut);
     WG_ASSERT(wg_bytes_equal(wg_buffer_bytes(&whole), wg_buffer_bytes(&cut)));

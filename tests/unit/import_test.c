@@ -120,14 +120,16 @@ END_TEST
 
 static const struct {
     const char *text, *read;
-    bool whole; /* Only when the rows come together. */
 } TITLED[] = {
     {"Log of run 3\nt;x\n0,5;1,5\n", "{\"t\":\"0,5\",\"x\":\"1,5\"}\n"},
     {"Log;;\r\n\r\nt;x\r\n1;2", "{\"t\":1,\"x\":2}\n"},
     {"Log\nt,x\na,b\n", "{\"t\":\"a\",\"x\":\"b\"}\n"},
     {"Log\nt\tx\n1\t2\n", "{\"t\":1,\"x\":2}\n"},
     {"Log,deck\nt;x\n", "line 2 ends before its field deck\n"},
-    {"Log\nSecond title\nt|x\n1|2\n", "{\"t\":1,\"x\":2}\n", true},
+    {"Log\nSecond title\nt|x\n1|2\n", "{\"t\":1,\"x\":2}\n"},
+    {"Log\n2024\nt,x\n1,2\n", "{\"t\":1,\"x\":2}\n"},
+    {"t;\"x\ny\"\n1;2\n", "{\"t\":1,\"x\\ny\":2}\n"},
+    {"t,x\r\r\n1\r\r\n", "line 2 ends before its field x\n"},
     {"x\n1\n2\n", "{\"x\":1}\n{\"x\":2}\n"},
     {"note\na;b\nc\n", "{\"note\":\"a;b\"}\n{\"note\":\"c\"}\n"},
     {"note\n\"a;b\"\n\"c;d\"\n", "{\"note\":\"a;b\"}\n{\"note\":\"c;d\"}\n"},
@@ -138,7 +140,7 @@ static const struct {
 START_TEST(without_a_schema_a_title_is_told_from_a_single_column)
 {
     wg_bytes_t text = wg_text(TITLED[_i].text);
-    for (size_t piece = TITLED[_i].whole ? text.size : 1; piece <= text.size + 1; piece++) {
+    for (size_t piece = 1; piece <= text.size + 1; piece++) {
         char *records = import(WG_FORMAT_CSV, NULL, text, piece);
         ck_assert_str_eq(records, TITLED[_i].read);
         free(records);
