@@ -5,7 +5,8 @@
 #include "core/base/text.h"
 #include "core/base/varint.h"
 
-enum { VALUE_BYTES = 16 }; /* The offset and its error, little-endian. */
+/* A value is the offset and its error, little-endian; or empty while another node's is awaited. */
+enum { VALUE_BYTES = 16, CLOCKS_MAX = 1024 };
 
 typedef struct {
     uint64_t clock;
@@ -17,6 +18,7 @@ struct wg_anchors {
     wg_store_t *store;
     wg_task_t await;
     anchor_t earlier; /* The last one looked up. */
+    wg_map_t clocks;  /* Other runs' clocks that have been met, to a bool: the anchor is awaited. */
 };
 
 static wg_short_text_t key_of(uint64_t clock)
@@ -24,6 +26,16 @@ static wg_short_text_t key_of(uint64_t clock)
     wg_short_text_t key;
     snprintf(key.text, sizeof key.text, "anchor/%016llx", (unsigned long long)clock);
     return key;
+}
+
+static void save(struct wg_anchors *anchors, anchor_t anchor)
+{
+    uint8_t value[VALUE_BYTES];
+    wg_le_store(value, (uint64_t)anchor.offset_ns, 8);
+    wg_le_store(value + 8, (uint64_t)anchor.error_ns, 8);
+    wg_store_put(anchors->store, wg_text(key_of(anchor.clock).text),
+                 wg_bytes(value, anchor.offset_ns == WG_NO_TIME ? 0 : VALUE_BYTES));
+    anchors->earlier = anchor;
 }
 
 static void await_anchor(void *context)
@@ -34,10 +46,7 @@ static void await_anchor(void *context)
         wg_task_after(&anchors->await, WG_SECONDS(1));
         return;
     }
-    uint8_t value[VALUE_BYTES];
-    wg_le_store(value, (uint64_t)loop->utc_offset_ns, 8);
-    wg_le_store(value + 8, (uint64_t)loop->utc_error_ns, 8);
-    wg_store_put(anchors->store, wg_text(key_of(loop->boot).text), WG_KEY(value));
+    save(anchors, (anchor_t){loop->boot, loop->utc_offset_ns, loop->utc_error_ns});
 }
 
 void wg_anchors_stamp(struct wg_anchors *anchors, wg_batch_t *batch)
@@ -68,6 +77,34 @@ static anchor_t find(struct wg_anchors *anchors, uint64_t clock)
     return anchors->earlier;
 }
 
+static bool *is_awaited(struct wg_anchors *anchors, uint64_t clock)
+{
+    bool *awaited = wg_map_get(&anchors->clocks, WG_KEY(clock));
+    if (awaited)
+        return awaited;
+    if (anchors->clocks.entries.count == CLOCKS_MAX)
+        wg_map_clear(&anchors->clocks, free);
+    wg_map_put(&anchors->clocks, WG_KEY(clock), awaited = WG_NEW(bool));
+    wg_buffer_t value = {0};
+    *awaited =
+        wg_store_get(anchors->store, wg_text(key_of(clock).text), &value) == WG_OK && !value.size;
+    wg_buffer_free(&value);
+    return awaited;
+}
+
+void wg_anchors_learn(struct wg_anchors *anchors, const wg_batch_t *batch)
+{
+    const wg_origin_t *origin = &batch->origin;
+    if (!origin->clock || origin->clock == anchors->loop->boot)
+        return;
+    bool *awaited = is_awaited(anchors, origin->clock);
+    bool dated = origin->utc_offset_ns != WG_NO_TIME;
+    if (dated ? *awaited : !*awaited && find(anchors, origin->clock).offset_ns == WG_NO_TIME) {
+        save(anchors, (anchor_t){origin->clock, origin->utc_offset_ns, origin->utc_error_ns});
+        *awaited = !dated;
+    }
+}
+
 wg_batch_t *wg_anchors_repair(struct wg_anchors *anchors, wg_batch_t *batch)
 {
     if (batch->origin.utc_offset_ns != WG_NO_TIME || !batch->origin.clock)
@@ -94,5 +131,6 @@ struct wg_anchors *wg_anchors_create(wg_loop_t *loop, wg_store_t *store)
 void wg_anchors_destroy(struct wg_anchors *anchors)
 {
     wg_task_cancel(&anchors->await);
+    wg_map_clear(&anchors->clocks, free);
     free(anchors);
 }

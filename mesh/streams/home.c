@@ -1,5 +1,6 @@
 #include "mesh/streams/home.h"
 
+#include "mesh/streams/anchors.h"
 #include "mesh/streams/import.h"
 #include "mesh/streams/reader.h"
 
@@ -196,6 +197,7 @@ void wg_home_append(wg_home_t *home, wg_batch_t *batch)
     wg_route_count(home->route, batch);
     wg_tail_push(&home->tail, batch);
     if (home->log) {
+        wg_anchors_learn(home->route->mesh->routes->anchors, batch);
         wg_log_append(home->log, batch);
     } else {
         wg_tail_reveal(&home->tail, wg_tail_end_index(&home->tail));
