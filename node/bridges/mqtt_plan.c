@@ -1,5 +1,7 @@
 #include "node/bridges/mqtt_plan.h"
 
+#include <stdio.h>
+
 #include "core/base/text.h"
 
 enum { TOPIC_MAX_BYTES = 1000 };
@@ -134,4 +136,17 @@ void wg_mqtt_release(void *config)
 {
     free(((wg_mqtt_plans_t *)config)->items);
     free(config);
+}
+
+wg_short_text_t wg_mqtt_key(const char *user, const wg_mqtt_plan_t *plan,
+                            const wg_mqtt_mapping_t *mapping)
+{
+    wg_buffer_t text = {0};
+    wg_short_text_t key;
+    wg_buffer_printf(&text, "%s %s", plan->name, mapping->topic);
+    snprintf(key.text, sizeof key.text, "%s/%016llx%016llx", user,
+             (unsigned long long)wg_hash(wg_buffer_bytes(&text)),
+             (unsigned long long)wg_route_id(&mapping->route->descriptor->identity.route));
+    wg_buffer_free(&text);
+    return key;
 }

@@ -1,6 +1,7 @@
 /* The `mqtt` section: bridges to brokers. */
 #pragma once
 
+#include "core/base/text.h"
 #include "node/config/deployment.h"
 
 typedef struct {
@@ -23,3 +24,7 @@ typedef WG_VECTOR(wg_mqtt_plan_t *) wg_mqtt_plans_t;
 wg_status_t wg_mqtt_declare(wg_deployment_t *deployment, void **config, wg_error_t *error);
 wg_status_t wg_mqtt_check(wg_deployment_t *deployment, void *config, wg_error_t *error);
 void wg_mqtt_release(void *config);
+
+/* Where the store keeps what `user` remembers of a mapping. */
+wg_short_text_t wg_mqtt_key(const char *user, const wg_mqtt_plan_t *plan,
+                            const wg_mqtt_mapping_t *mapping);

@@ -86,6 +86,93 @@ def test_messages_become_records_and_a_bad_one_a_gap(mesh):
     until(lambda: "not authorised" in a.log, "the refusal")
 
 
+def send(mesh, n, *more):
+    client(mesh, "mosquitto_pub", "-t", "t", "-m", json.dumps({"n": n}), *more).wait()
+
+
+def history(node, count):
+    """The numbers of the inbound route's records, and the causes of its gaps, in order."""
+    got = node.run("sub", IN, "--from", "start", "--count", count, "--envelope", status=None)
+    rows, gaps = {row["envelope"]["offset"]: row["n"] for row in got.rows}, got.err.splitlines()
+    return [rows.get(offset) or re.search("restarted|link", gaps.pop(0))[0]
+            for offset in range(max(rows) + 1)]
+
+
+def test_a_gap_marks_wherever_inbound_messages_may_have_been_lost(mesh):
+    deploy(mesh, f"in: [{{topic: t, route: {IN}}}]")
+    broker = start_broker(mesh)
+    a = mesh.node("a")
+    until(lambda: "SUBACK" in broker.err, "the bridge to subscribe")
+    send(mesh, 1)
+    until(lambda: "Received PUBACK from test-a-cloud" in broker.err, "the message to arrive")
+    a.stop()
+    send(mesh, 2)
+    assert history(a.start(), 2) == [1, 2]
+
+    until(lambda: broker.err.count("Received PUBACK from test-a-cloud") == 2, "its receipt")
+    a.kill()
+    send(mesh, 3)
+    assert history(a.start(), 3) == [1, 2, "restarted", 3]
+
+    broker.kill()
+    forgetful = start_broker(mesh)
+    until(lambda: "SUBACK" in forgetful.err, "the bridge to subscribe again")
+    send(mesh, 4)
+    assert history(a, 4) == [1, 2, "restarted", 3, "link", 4]
+
+
+def certificate(mesh, name, host, signer=None):
+    key, pem = mesh.folder / f"{name}.key", mesh.folder / f"{name}.pem"
+    signed = ["-CA", mesh.folder / f"{signer}.pem", "-CAkey", mesh.folder / f"{signer}.key",
+              "-addext", f"subjectAltName=IP:{host}"] if signer else []
+    mesh.start(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+                "-nodes", "-subj", f"/CN={name}", "-keyout", key, "-out", pem, *signed], b"").wait()
+
+
+def secure_settings(mesh, host="127.0.0.1", signer="ca"):
+    for authority in {"ca", signer}:
+        certificate(mesh, authority, "")
+    certificate(mesh, "broker", host, signer)
+    certificate(mesh, "boat", "127.0.0.1", "ca")
+    return f"""allow_anonymous true
+require_certificate true
+cafile {mesh.folder}/ca.pem
+certfile {mesh.folder}/broker.pem
+keyfile {mesh.folder}/broker.key"""
+
+
+TLS = "tls: {ca: ca.pem, certificate: boat.pem, key: boat.key}"
+LOOP = f"out: [{{route: {OUT}, topic: t}}], in: [{{topic: t, route: {IN}}}]"
+
+
+def test_records_pass_both_ways_over_mutual_tls(mesh):
+    settings = secure_settings(mesh)
+    deploy(mesh, f"{TLS}, {LOOP}")
+    a = mesh.node("a")
+    until(lambda: "no connection" in a.log, "the bridge to miss its broker")
+    broker = start_broker(mesh, settings)
+    until(lambda: "SUBACK" in broker.err, "the bridge to subscribe")
+    publish(a, 0, 500)
+    got = a.run("sub", IN, "--from", "start", "--count", 500, "--envelope")
+    assert [row["n"] for row in got.rows] == list(range(500))
+    assert "UNVERIFIED" not in got.out
+
+
+@pytest.mark.parametrize("host, signer, tls, cause", [
+    ("127.0.0.2", "ca", TLS, "host name"),
+    ("127.0.0.1", "stranger", TLS, "certificate verify failed"),
+    ("127.0.0.1", "ca", "tls: {ca: ca.pem}", "no connection"),
+    ("127.0.0.1", "ca", "tls: {ca: absent.pem}", "absent.pem"),
+])
+def test_a_failure_of_tls_sends_nothing_and_is_explained(mesh, host, signer, tls, cause):
+    broker = start_broker(mesh, secure_settings(mesh, host, signer))
+    deploy(mesh, f"{tls}, {LOOP}")
+    a = mesh.node("a")
+    publish(a, 0, 1)
+    until(lambda: "no connection" in a.log, "the complaint")
+    assert cause in a.log and "test-a-cloud" not in broker.err
+
+
 @pytest.mark.parametrize("bridge, export, cause", [
     (f"out: [{{route: {OUT}, topic: t}}]", "application", "export: third_party"),
     (f"out: [{{route: {OUT}, topic: t/+}}]", "third_party", "without + or #"),

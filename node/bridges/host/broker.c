@@ -5,21 +5,24 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <mosquitto.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "node/host/load.h"
 
 #define TICK_NS WG_SECONDS(1)
 #define RETRY_NS WG_MS(500)
-enum { KEEPALIVE_S = 20, QOS = 1 };
+enum { KEEPALIVE_S = 20, QOS = 1, SESSION_PRESENT = 1 };
 
 /* Loaded when it is used, so that other nodes do not pay for it and OpenSSL. */
 // clang-format off
 #define FUNCTIONS(X) \
     X(lib_init) X(new) X(destroy) X(int_option) \
-    X(username_pw_set) X(tls_set) X(connect_async) X(connect_callback_set) \
+    X(username_pw_set) X(tls_set) X(connect_async) X(connect_with_flags_callback_set) \
     X(publish_callback_set) X(message_callback_set) X(subscribe) X(publish) \
     X(socket) X(want_write) X(loop_read) X(loop_write) \
+    X(log_callback_set) \
     X(loop_misc) X(strerror) X(connack_string) X(topic_matches_sub)
 // clang-format on
 #define MEMBER(name) __typeof__(mosquitto_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
@@ -37,7 +40,7 @@ struct wg_broker {
     wg_watch_t watch;
     wg_task_t tick, flush;
     bool connected, complained;
-    const char *refusal;
+    wg_error_t cause; /* The first that was given for this attempt, which is the most telling. */
 };
 
 static void hang_up(wg_broker_t *self)
@@ -53,14 +56,15 @@ static void fail(wg_broker_t *self, const char *why)
 {
     if (!self->complained)
         wg_log(self->node->loop, WG_LOG_WARNING, "MQTT bridge %s has no connection to %s: %s",
-               self->plan->name, self->plan->broker, self->refusal ? self->refusal : why);
+               self->plan->name, self->plan->broker,
+               self->cause.status ? self->cause.message : why);
     self->complained = true;
-    self->refusal = NULL;
+    self->cause.status = WG_OK;
     hang_up(self);
     wg_task_after(&self->tick, RETRY_NS);
     if (self->connected) {
         self->connected = false;
-        self->events.changed(self->events.context, false);
+        self->events.lost(self->events.context);
     }
 }
 
@@ -78,11 +82,22 @@ static bool survives(wg_broker_t *self, int result)
     return false;
 }
 
+static bool is_closed(int fd)
+{
+    struct tcp_info info;
+    socklen_t size = sizeof info;
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 && info.tcpi_state == TCP_CLOSE;
+}
+
 static void on_ready(void *context, unsigned events)
 {
     wg_broker_t *self = context;
-    if (!(events & WG_READABLE) || survives(self, self->api.loop_read(self->client, 1)))
-        survives(self, self->api.loop_write(self->client, 1));
+    if ((events & WG_READABLE && !survives(self, self->api.loop_read(self->client, 1))) ||
+        !survives(self, self->api.loop_write(self->client, 1)))
+        return;
+    /* The library takes a refused connection for a handshake that has yet to end. */
+    if (self->plan->ca_file && !self->connected && is_closed(self->api.socket(self->client)))
+        fail(self, "it was refused, or the broker cannot be reached");
 }
 
 static void flush(void *context)
@@ -90,19 +105,30 @@ static void flush(void *context)
     on_ready(context, WG_WRITABLE);
 }
 
-static void on_connect(struct mosquitto *client, void *context, int code)
+static void on_connect(struct mosquitto *client, void *context, int code, int flags)
 {
     wg_broker_t *self = context;
-    self->refusal = code ? self->api.connack_string(code) : NULL;
-    if (code)
+    self->cause.status = WG_OK;
+    if (code) {
+        wg_fail(&self->cause, WG_DENIED, "%s", self->api.connack_string(code));
         return;
+    }
     for (size_t i = 0; i < self->plan->in_count; i++)
         self->api.subscribe(client, NULL, self->plan->in[i].topic, QOS);
     wg_log(self->node->loop, WG_LOG_INFO, "MQTT bridge %s is connected to %s", self->plan->name,
            self->plan->broker);
     self->connected = true;
     self->complained = false;
-    self->events.changed(self->events.context, true);
+    self->events.connected(self->events.context, flags & SESSION_PRESENT);
+}
+
+/* What the library returns for a failure of TLS says no more than that. */
+static void on_log(struct mosquitto *client, void *context, int level, const char *message)
+{
+    (void)client;
+    wg_broker_t *self = context;
+    if (level == MOSQ_LOG_ERR && !self->cause.status)
+        wg_fail(&self->cause, WG_IO, "%s", message);
 }
 
 static void on_publish(struct mosquitto *client, void *context, int id)
@@ -131,9 +157,11 @@ static int configure(wg_broker_t *self)
     self->client = self->api.new(plan->client_id ? plan->client_id : id, !plan->in_count, self);
     if (!self->client)
         return MOSQ_ERR_ERRNO;
-    self->api.connect_callback_set(self->client, on_connect);
+    self->api.connect_with_flags_callback_set(self->client, on_connect);
     self->api.publish_callback_set(self->client, on_publish);
     self->api.message_callback_set(self->client, on_message);
+    if (plan->ca_file)
+        self->api.log_callback_set(self->client, on_log);
     self->api.int_option(self->client, MOSQ_OPT_TCP_NODELAY, 1);
     int result = self->api.username_pw_set(
         self->client, plan->username, plan->password_file ? wg_buffer_text(&self->password) : NULL);
@@ -141,6 +169,16 @@ static int configure(wg_broker_t *self)
         result = self->api.tls_set(self->client, plan->ca_file, NULL, plan->certificate_file,
                                    plan->key_file, NULL);
     return result;
+}
+
+static wg_status_t check_files(const wg_mqtt_plan_t *plan, wg_error_t *error)
+{
+    const char *const files[] = {plan->ca_file, plan->certificate_file, plan->key_file};
+    for (size_t i = 0; i < WG_COUNT(files); i++) {
+        if (files[i] && access(files[i], R_OK) != 0)
+            return wg_fail(error, WG_IO, "cannot read %s: %s", files[i], strerror(errno));
+    }
+    return WG_OK;
 }
 
 static void dial(wg_broker_t *self)
@@ -154,7 +192,7 @@ static void dial(wg_broker_t *self)
         wg_task_after(&self->tick, WG_MS(20));
         return;
     }
-    if (status != WG_OK) {
+    if (status != WG_OK || check_files(self->plan, &error) != WG_OK) {
         fail(self, error.message);
         return;
     }
@@ -202,8 +240,12 @@ wg_status_t wg_broker_open(wg_node_t *node, const wg_mqtt_plan_t *plan,
     self->api.lib_init();
     wg_task_init(&self->tick, node->loop, tick, self);
     wg_task_init(&self->flush, node->loop, flush, self);
-    wg_task_soon(&self->tick);
     return WG_OK;
+}
+
+void wg_broker_connect(wg_broker_t *broker)
+{
+    wg_task_soon(&broker->tick);
 }
 
 void wg_broker_publish(wg_broker_t *broker, const char *topic, wg_bytes_t payload, bool retain)
@@ -238,6 +280,11 @@ wg_status_t wg_broker_open(wg_node_t *node, const wg_mqtt_plan_t *plan,
     (void)node, (void)plan, (void)events, (void)out;
     return wg_fail(error, WG_UNSUPPORTED,
                    "this program was built without MQTT; it needs libmosquitto-dev");
+}
+
+void wg_broker_connect(wg_broker_t *broker)
+{
+    (void)broker;
 }
 
 void wg_broker_publish(wg_broker_t *broker, const char *topic, wg_bytes_t payload, bool retain)

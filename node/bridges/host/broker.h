@@ -7,18 +7,23 @@
 typedef struct wg_broker wg_broker_t;
 
 typedef struct {
-    /* After a loss, what was not acknowledged is forgotten. */
-    void (*changed)(void *context, bool connected);
+    /* `resumed` if the broker had kept the session, and so the messages for it. */
+    void (*connected)(void *context, bool resumed);
+    /* What was not acknowledged is forgotten. */
+    wg_callback_t *lost;
     /* Of the oldest message that was not yet. */
     wg_callback_t *acknowledged;
+    /* The library has acknowledged it already. */
     void (*received)(void *context, const char *topic, wg_bytes_t payload);
     void *context;
 } wg_broker_events_t;
 
-/* Subscribes to the plan's inbound topics. WG_UNSUPPORTED without libmosquitto. */
+/* WG_UNSUPPORTED without libmosquitto. */
 WG_NODISCARD wg_status_t wg_broker_open(wg_node_t *node, const wg_mqtt_plan_t *plan,
                                         const wg_broker_events_t *events, wg_broker_t **out,
                                         wg_error_t *error);
+/* Begins to dial, and subscribes to the plan's inbound topics each time. Once. */
+void wg_broker_connect(wg_broker_t *broker);
 /* While connected. */
 void wg_broker_publish(wg_broker_t *broker, const char *topic, wg_bytes_t payload, bool retain);
 bool wg_broker_matches(const wg_broker_t *broker, const char *filter, const char *topic);

@@ -1,14 +1,12 @@
 /* Runs the MQTT bridges. Each outbound route is read from the last record that the broker
  * acknowledged, so the route's own retention is the spool. */
-#include <stdio.h>
-
 #include "core/model/columns.h"
 #include "mesh/bookmarks.h"
 #include "mesh/streams.h"
 #include "node/bridges/host/broker.h"
+#include "node/bridges/inbound.h"
 #include "node/bridges/outsider.h"
 #include "node/format/fields.h"
-#include "node/format/import.h"
 
 #define SAVE_NS WG_SECONDS(1)
 enum { UNACKNOWLEDGED_MAX = 16 }; /* Within the library's own limit, so that it queues nothing. */
@@ -31,14 +29,15 @@ struct bridge {
     wg_broker_t *broker;
     bool connected;
     outbound_t *out;
-    wg_writer_t **in;
+    wg_inbound_t **in;
+    uint64_t opened_mark;
     struct {
         outbound_t *out;
         wg_cursor_t next;
     } sent[UNACKNOWLEDGED_MAX];
     uint64_t sent_count, acknowledged_count;
     size_t turn;
-    wg_task_t send, save;
+    wg_task_t connect, send, save;
     wg_buffer_t text;
 };
 
@@ -129,9 +128,8 @@ static void on_acknowledged(void *context)
         wg_task_after(&self->save, SAVE_NS);
 }
 
-static void on_changed(void *context, bool connected)
+static void set_connected(bridge_t *self, bool connected)
 {
-    bridge_t *self = context;
     self->connected = connected;
     self->acknowledged_count = self->sent_count;
     for (size_t i = 0; i < self->plan->out_count; i++) {
@@ -154,49 +152,26 @@ static void on_changed(void *context, bool connected)
     }
 }
 
-/* A JSON object of the schema's fields, as a record; NULL if it is none. */
-static wg_batch_t *convert(bridge_t *self, const wg_schema_t *schema, wg_record_t record,
-                           wg_error_t *error)
+static void on_connected(void *context, bool resumed)
 {
-    wg_importer_t *importer;
-    if (wg_importer_create(&(wg_import_spec_t){WG_FORMAT_JSONL, schema}, &importer, error) != WG_OK)
-        return NULL;
-    self->text.size = 0;
-    for (size_t i = 0; i < record.payload.size; i++)
-        wg_buffer_byte(&self->text,
-                       strchr("\r\n", record.payload.data[i]) ? ' ' : record.payload.data[i]);
-    wg_bytes_t input = wg_buffer_bytes(&self->text);
-    wg_fail(error, WG_INVALID, "it is empty");
-    bool good =
-        wg_importer_next(importer, &input, true, &record.payload, error) == WG_IMPORT_RECORD;
-    wg_batch_t *batch = good ? wg_batch_of(&record) : NULL;
-    wg_importer_destroy(importer);
-    return batch;
+    bridge_t *self = context;
+    for (size_t i = 0; i < self->plan->in_count; i++)
+        wg_inbound_connected(self->in[i], resumed);
+    set_connected(self, true);
 }
 
-static void take_message(bridge_t *self, size_t index, const char *topic, wg_bytes_t payload)
+static void on_lost(void *context)
 {
-    const wg_descriptor_t *descriptor = self->plan->in[index].route->descriptor;
-    wg_record_t record = wg_record(payload);
-    if (!descriptor->ordering.key_field[0])
-        record.key = wg_bytes(topic, WG_MIN(strlen(topic), WG_KEY_MAX_BYTES));
-    wg_error_t error;
-    wg_batch_t *batch = NULL;
-    if (payload.size > WG_RECORD_MAX_BYTES)
-        wg_fail(&error, WG_LIMIT, "it is past the limit of %d bytes", WG_RECORD_MAX_BYTES);
+    set_connected(context, false);
+}
+
+static void connect_when_noted(void *context)
+{
+    bridge_t *self = context;
+    if (wg_store_is_synced(self->node->store, self->opened_mark))
+        wg_broker_connect(self->broker);
     else
-        batch = descriptor->schema.type ? convert(self, descriptor->schema.type, record, &error)
-                                        : wg_batch_of(&record);
-    if (!batch) {
-        uint64_t count =
-            ++*wg_counter(self->node->loop, "mqtt_refused_total{bridge=\"%s\"}", self->plan->name);
-        if (!(count & (count - 1)))
-            wg_log(self->node->loop, WG_LOG_WARNING, "refused an MQTT message on %.100s: %s", topic,
-                   error.message);
-        batch = wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_LINK, 1});
-    }
-    batch->taints |= self->plan->ca_file ? 0 : WG_TRUST_UNVERIFIED;
-    wg_writer_write(self->in[index], batch);
+        wg_store_when_synced(self->node->store, &self->connect);
 }
 
 static void on_received(void *context, const char *topic, wg_bytes_t payload)
@@ -204,20 +179,15 @@ static void on_received(void *context, const char *topic, wg_bytes_t payload)
     bridge_t *self = context;
     for (size_t i = 0; i < self->plan->in_count; i++) {
         if (wg_broker_matches(self->broker, self->plan->in[i].topic, topic))
-            take_message(self, i, topic, payload);
+            wg_inbound_take(self->in[i], topic, payload);
     }
 }
 
 static void load_outbound(bridge_t *self, outbound_t *out, const wg_mqtt_mapping_t *mapping)
 {
-    wg_buffer_t text = {0};
-    wg_buffer_printf(&text, "%s %s", self->plan->name, mapping->topic);
-    snprintf(out->key.text, sizeof out->key.text, "mqtt/%016llx%016llx",
-             (unsigned long long)wg_hash(wg_buffer_bytes(&text)),
-             (unsigned long long)wg_route_id(&mapping->route->descriptor->identity.route));
+    out->key = wg_mqtt_key("mqtt", self->plan, mapping);
     out->mapping = mapping;
     out->saved = out->acknowledged = wg_bookmark_load(self->node->store, out->key.text);
-    wg_buffer_free(&text);
 }
 
 static wg_status_t start_bridge(wg_node_t *node, const wg_mqtt_plan_t *plan, wg_list_t *bridges,
@@ -227,20 +197,22 @@ static wg_status_t start_bridge(wg_node_t *node, const wg_mqtt_plan_t *plan, wg_
     *self = (bridge_t){.node = node,
                        .plan = plan,
                        .out = wg_alloc((plan->out_count + 1) * sizeof(outbound_t)),
-                       .in = wg_alloc((plan->in_count + 1) * sizeof(wg_writer_t *))};
+                       .in = wg_alloc((plan->in_count + 1) * sizeof(wg_inbound_t *))};
     wg_list_append(bridges, &self->link);
+    wg_task_init(&self->connect, node->loop, connect_when_noted, self);
     wg_task_init(&self->send, node->loop, send_records, self);
     wg_task_init(&self->save, node->loop, save, self);
     for (size_t i = 0; i < plan->out_count; i++)
         load_outbound(self, &self->out[i], &plan->out[i]);
+    WG_TRY(wg_broker_open(
+        node, plan,
+        &(wg_broker_events_t){on_connected, on_lost, on_acknowledged, on_received, self},
+        &self->broker, error));
     for (size_t i = 0; i < plan->in_count; i++)
-        self->in[i] = wg_writer_open(
-            node->mesh, &(wg_write_spec_t){.route = plan->in[i].route->descriptor->identity.route,
-                                           .producer = "mqtt",
-                                           .kind = WG_PRODUCER_BRIDGE});
-    return wg_broker_open(node, plan,
-                          &(wg_broker_events_t){on_changed, on_acknowledged, on_received, self},
-                          &self->broker, error);
+        self->in[i] = wg_inbound_open(node, plan, &plan->in[i]);
+    self->opened_mark = plan->in_count ? wg_store_mark(node->store) : 0;
+    connect_when_noted(self);
+    return WG_OK;
 }
 
 static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_error_t *error)
@@ -259,7 +231,10 @@ static void drain(void *state)
     WG_LIST_EACH (bridge_t, self, (wg_list_t *)state, link) {
         wg_broker_close(self->broker);
         self->broker = NULL;
-        on_changed(self, false);
+        wg_task_cancel(&self->connect);
+        for (size_t i = 0; i < self->plan->in_count; i++)
+            wg_inbound_drain(self->in[i]);
+        set_connected(self, false);
         save(self);
     }
 }
@@ -268,9 +243,10 @@ static void stop(void *state)
 {
     WG_LIST_EACH (bridge_t, self, (wg_list_t *)state, link) {
         wg_broker_close(self->broker);
-        on_changed(self, false);
-        for (size_t i = 0; i < self->plan->in_count; i++)
-            wg_writer_close(self->in[i]);
+        set_connected(self, false);
+        for (size_t i = 0; i < self->plan->in_count && self->in[i]; i++)
+            wg_inbound_close(self->in[i]);
+        wg_task_cancel(&self->connect);
         wg_task_cancel(&self->send);
         wg_task_cancel(&self->save);
         wg_buffer_free(&self->text);
