@@ -10,7 +10,7 @@ import pytest
 from localmesh import BUILD, PATIENCE, ROOT, WIREGRAPH, Mesh, Node, Process, until
 
 __all__ = ["BUILD", "PATIENCE", "ROOT", "SANITIZED", "WIREGRAPH", "Mesh", "Node", "Process",
-           "capped", "example", "numbered", "shared_data", "until"]
+           "capped", "clock_at", "example", "numbered", "shared_data", "until"]
 
 SANITIZED = bool(os.environ.get("WIREGRAPH_SANITIZED"))
 
@@ -31,6 +31,15 @@ def capped(mebibytes):
 
     None under a sanitizer, which reserves terabytes and takes several times as long."""
     return [] if SANITIZED else ["prlimit", f"--as={mebibytes << 20}", "--cpu=20"]
+
+
+def clock_at(date):
+    """The environment of a node whose wall clock starts at that date; may skip the test."""
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    if not library or SANITIZED:
+        pytest.skip("needs libfaketime, which cannot be loaded beside a sanitizer")
+    return {"LD_PRELOAD": str(library), "FAKETIME": f"@{date} 00:01:00", "TZ": "UTC",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
 
 
 def numbered(first, end, width=0):

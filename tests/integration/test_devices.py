@@ -1,7 +1,6 @@
 """Plain devices: their formats, and their lifecycle."""
 
 import fcntl
-import glob
 import random
 import socket
 import struct
@@ -11,7 +10,7 @@ import pytest
 
 from devices import await_rows, await_state, follow, lifecycle, nmea, shadow, state_of
 from emulated import Port
-from harness import SANITIZED, shared_data, until
+from harness import clock_at, shared_data, until
 
 EVENTS = "read.internal.device.box.lifecycle.event"
 ROUTE = "read.raw.box.sensor.value"
@@ -77,12 +76,7 @@ def test_a_gps_log_in_random_pieces_with_an_unplugging(mesh, port):
 def test_gps_time_anchors_a_node_without_a_clock(mesh, port):
     mesh.deploy("nodes: {a: {}}\ndevices: {box: {serial: {path: tty}, gps_time: true}}\n"
                 f"routes: {{{ROUTE}: {{from: {{device: box, nmea: RMC}}}}}}")
-    libraries = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
-    if not libraries or SANITIZED:
-        pytest.skip("needs libfaketime, which cannot be loaded beside a sanitizer")
-    node = mesh.node("a", start=False).start(env={
-        "LD_PRELOAD": libraries[0], "FAKETIME": "@1970-01-01 00:01:00", "TZ": "UTC",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1"})
+    node = mesh.node("a", start=False).start(env=clock_at("1970-01-01"))
     reader = follow(node, ROUTE, "--envelope")
     port.send(
         nmea("GPRMC,120000,V,,,,,,,010130,,,N") +

@@ -1,6 +1,5 @@
 """Enrolment, mutual TLS, sealed gossip, revocation and renewal."""
 
-import glob
 import os
 import ssl
 import stat
@@ -8,7 +7,7 @@ import time
 
 import pytest
 
-from harness import SANITIZED, WIREGRAPH, numbered, until
+from harness import WIREGRAPH, clock_at, numbered, until
 from secured import Client, SecureWire, await_log, credentials, enrolled, founder, invite, secured
 from wire import framed, pb
 
@@ -159,12 +158,7 @@ def test_a_node_renews_by_itself_and_an_expired_certificate_is_refused(mesh):
 
 def test_a_host_whose_clock_says_1970_joins(mesh):
     a = founder(mesh)
-    library = next(iter(glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")), None)
-    if not library or SANITIZED:
-        pytest.skip("needs libfaketime, which cannot be loaded beside a sanitizer")
-    b = mesh.node("b", "--token", invite(a, "b"), start=False).start(env={
-        "LD_PRELOAD": library, "FAKETIME": "@1970-01-01 00:01:00", "TZ": "UTC",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1"})
+    b = mesh.node("b", "--token", invite(a, "b"), start=False).start(env=clock_at("1970-01-01"))
     assert b.log.startswith("- info")
     b.run("pub", ROUTE, "--retain", input="undated\n")
     a.await_route(ROUTE)

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import numbered, until
+from harness import clock_at, numbered, until
 from secured import secured
 
 ROUTE = "read.raw.hold.bilge.level"
@@ -112,6 +112,16 @@ def test_restarting_each_secured_node_under_load_loses_nothing(mesh):
     writer.wait()
     until(lambda: len(reader.lines) >= 6000)
     assert reader.out == numbered(0, 6000) and "gap" not in reader.err
+
+
+def test_booting_years_ahead_evicts_nothing(mesh):
+    mesh.deploy(f"nodes: {{a: {{}}}}\nroutes: {{{ROUTE}: {{retain: {{for: 1d}}}}}}")
+    a = mesh.node("a")
+    a.run("pub", ROUTE, input=TEXT)
+    for boot in range(2):
+        a.kill()
+        a.start(env=clock_at("2090-01-01")).run("pub", ROUTE, input=f"{boot}\n")
+    assert a.run("replay", ROUTE).out == TEXT + "0\n1\n"
 
 
 @contextlib.contextmanager
