@@ -145,7 +145,7 @@ static bool is_number(wg_bytes_t cell)
 {
     cell = wg_trim(cell);
     for (size_t i = 1; i < cell.size; i++) {
-        if (!isdigit(cell.data[i]) && !memchr(".eE+-", cell.data[i], 5))
+        if (!isdigit(cell.data[i]) && (!cell.data[i] || !strchr(".eE+-", cell.data[i])))
             return false;
     }
     return starts_as_number(cell);
