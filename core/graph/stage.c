@@ -81,7 +81,7 @@ void wg_stage_late(wg_stage_t *stage, const wg_item_t *item)
         running->lanes[wg_stage_lane(running, item)].late++;
     uint32_t outlet = running->step->late_outlets[item->side];
     if (!outlet) {
-        running->pipeline->lost[WG_GAP_EXPIRED]++;
+        running->pipeline->lost[WG_GAP_LATE]++;
         return;
     }
     wg_item_t late = *item;

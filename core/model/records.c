@@ -207,8 +207,10 @@ wg_status_t wg_batch_check(const wg_batch_t *batch, wg_error_t *error)
         records.extras.size || records.lineage.size)
         return wg_fail(
             error, WG_INVALID,
-            "the columns of a batch do not describe its %llu records of at most %d bytes",
-            (unsigned long long)batch->count, WG_RECORD_MAX_BYTES);
+            "the columns of a batch do not describe its %llu records of at most %d bytes, "
+            "with keys of at most %d and extras of at most %d",
+            (unsigned long long)batch->count, WG_RECORD_MAX_BYTES, WG_KEY_MAX_BYTES,
+            WG_EXTRA_MAX_BYTES);
     return WG_OK;
 }
 

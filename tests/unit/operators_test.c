@@ -54,7 +54,7 @@ static const struct {
      "2[ORDER_RESEQUENCED, DET_NONREPLAYABLE] 1[ORDER_RESEQUENCED]"},
 
     {"window: {width: 10ms, aggregate: {x: count}}" X, "1,1,1 !TIME_REPAIRED 2,1,1 10,1,1 +0 3,1,1",
-     "2[TIME_REPAIRED] gap:expired:1"},
+     "2[TIME_REPAIRED] gap:late:1"},
     {"filter: x > 0, window: {width: 10ms, aggregate: {x: count}}" X, "1,1,1 10,1,0", "1"},
     {"filter: t < 900, window: {width: 10ms, aggregate: {x: count}}" X, "1,1,1 999,1,1 2,1,1 end",
      "2"},
