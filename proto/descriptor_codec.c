@@ -58,6 +58,7 @@ static const setting_t SETTINGS[] = {
     {FLOW, 2, DURATION(flow.stall_ns)},
     {FLOW, 3, NUMBER, MEMBER(flow.overflow), 1, WG_OVERFLOW_REJECT_WRITE},
     {FLOW, 4, TEXT, MEMBER(flow.mailbox)},
+    {FLOW, 5, FLAG(flow.fire_and_forget)},
     {RETENTION, 1, FLAG(retention.retained)},
     {RETENTION, 2, NUMBER, MEMBER(retention.max_bytes), 1, UINT64_MAX},
     {RETENTION, 3, DURATION(retention.max_age_ns)},

@@ -102,16 +102,6 @@ wg_writable_t wg_port_writable(const wg_graph_t *graph, wg_port_t port)
     return (wg_writable_t){wg_graph_port(graph, port.id) ? port.id : 0};
 }
 
-/* A field of a payload counts on its sender's clock, which is taken to be that of its node. */
-const char *wg_descriptor_clock(const wg_descriptor_t *descriptor)
-{
-    if (descriptor->time.clock[0])
-        return descriptor->time.clock;
-    if (!descriptor->time.field[0])
-        return "utc";
-    return descriptor->identity.node[0] ? descriptor->identity.node : "local";
-}
-
 wg_shape_t wg_port_shape(const wg_graph_port_t *port)
 {
     const wg_descriptor_t *descriptor = port->descriptor;

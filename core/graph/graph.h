@@ -159,8 +159,6 @@ wg_port_spec_t wg_port_spec_of(const wg_descriptor_t *descriptor, wg_port_lists_
 /* Fails if there are too many, or it is of another plane. */
 WG_NODISCARD wg_status_t wg_descriptor_add_alias(wg_descriptor_t *descriptor,
                                                  const wg_route_t *alias, wg_error_t *error);
-/* The domain of its event times. */
-const char *wg_descriptor_clock(const wg_descriptor_t *descriptor);
 wg_shape_t wg_port_shape(const wg_graph_port_t *port);
 
 static inline const wg_descriptor_t *wg_flow_route(const wg_flow_t *flow)

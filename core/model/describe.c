@@ -99,7 +99,7 @@ static void describe_schema(report_t *report, const wg_descriptor_t *descriptor)
 static void describe_time(report_t *report, const wg_descriptor_t *descriptor)
 {
     report->block = "time";
-    say_text(report, "clock_domain", descriptor->time.clock, "utc");
+    say_text(report, "clock_domain", wg_descriptor_clock(descriptor), "");
     if (*descriptor->time.field)
         say(report, "event_time_policy", "field %s, in units of %s", descriptor->time.field,
             wg_duration_text(descriptor->time.unit_ns).text);
@@ -143,9 +143,13 @@ static void describe_flow(report_t *report, const wg_descriptor_t *descriptor)
         say(report, "backpressure_policy", "a reader may hold publishers for %s",
             wg_duration_text(descriptor->flow.stall_ns).text);
     say_text(report, "credit_class", wg_lane_names[descriptor->flow.lane], "");
+    say_text(report, "credit_replenishment", "in records and bytes, as the consumer takes batches",
+             "");
     say_text(report, "mailbox_policy", descriptor->flow.mailbox, "none");
     say_text(report, "async_boundary_kind", *descriptor->flow.mailbox ? "mailbox" : "", "stream");
     say_text(report, "overflow_policy", wg_overflow_names[descriptor->flow.overflow], "");
+    if (descriptor->flow.fire_and_forget)
+        say_text(report, "write_policy", "fire and forget, unsafe", "");
 }
 
 static void describe_retention(report_t *report, const wg_descriptor_t *descriptor)

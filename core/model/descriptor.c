@@ -63,3 +63,13 @@ void wg_descriptor_release(wg_descriptor_t *descriptor)
     wg_schema_release(descriptor->schema.type);
     free(descriptor);
 }
+
+/* A field of a payload counts on its sender's clock, which is taken to be that of its node. */
+const char *wg_descriptor_clock(const wg_descriptor_t *descriptor)
+{
+    if (descriptor->time.clock[0])
+        return descriptor->time.clock;
+    if (!descriptor->time.field[0])
+        return "utc";
+    return descriptor->identity.node[0] ? descriptor->identity.node : "local";
+}

@@ -74,6 +74,7 @@ typedef struct {
         int64_t stall_ns;
         wg_overflow_t overflow;
         char mailbox[WG_NAME_SIZE]; /* Whose ingress or egress it is; may be empty. */
+        bool fire_and_forget; /* A write route without a shadow; its records are tainted so. */
     } flow;
     struct {
         bool retained;
@@ -117,6 +118,9 @@ static inline wg_taints_t wg_descriptor_bound(const wg_descriptor_t *descriptor)
     return descriptor->time.taints |
            (descriptor->time.field[0] ? 0 : WG_TIME_UNKNOWN | WG_TIME_REPAIRED);
 }
+
+/* The domain of its records' event times, declared or implied. */
+const char *wg_descriptor_clock(const wg_descriptor_t *descriptor);
 
 /* Visits every setting that RFC 7 lists, declared or implied, as text and block by block. */
 void wg_descriptor_describe(const wg_descriptor_t *descriptor,

@@ -44,6 +44,12 @@ wg_batch_t *wg_admission_apply(const wg_descriptor_t *descriptor, wg_batch_t *ba
                                wg_error_t *error)
 {
     const wg_schema_t *schema = descriptor->schema.type;
+    if (descriptor->flow.fire_and_forget) {
+        wg_batch_t *tainted = wg_batch_copy(batch);
+        wg_batch_release(batch);
+        batch = tainted;
+        batch->taints |= WG_COHERENCE_ECHO_UNMATCHED;
+    }
     /* Operators give their records times and keys themselves. */
     if (!schema || (!validate && batch->origin.kind == WG_PRODUCER_TRANSFORM &&
                     descriptor->identity.producer_kind == WG_PRODUCER_TRANSFORM))

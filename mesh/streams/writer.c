@@ -32,6 +32,10 @@ static wg_status_t adopt_route(wg_writer_t *writer, wg_error_t *error)
         return wg_fail(error, WG_NOT_FOUND,
                        "no node has the route %s, and publishing declares only read routes",
                        wg_route_short(&route->name).text);
+    if (route->name.layer == WG_LAYER_EPHEMERAL)
+        return wg_fail(error, WG_NOT_FOUND,
+                       "there is no stream %s, or it has ended; `wiregraph ephemeral` makes one",
+                       wg_route_short(&route->name).text);
     wg_descriptor_t *descriptor = wg_descriptor_create(&route->name, route->mesh->node);
     descriptor->schema.type = wg_schema_retain(proposal->schema.type);
     descriptor->time = proposal->time;

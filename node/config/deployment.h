@@ -38,7 +38,8 @@ struct wg_planned_route {
     bool listed;     /* It is an entry of `routes:`, and `yaml` is that entry. */
     bool typed;      /* Its schema is settled, even if as raw bytes. */
     bool claimed;
-    bool bounded;                     /* Its taints are declared, and not worked out. */
+    bool clock_carried; /* Its clock domain is that of its sources, and not declared. */
+    bool bounded;       /* Its taints are declared, and not worked out. */
     const struct wg_graph_port *port; /* If a library declared it. */
 
     wg_route_resolver_t *resolver;
@@ -64,6 +65,7 @@ struct wg_deployment {
     wg_arena_t arena;        /* For whatever services want to live as long as this. */
 
     uint32_t references, resolving;
+    bool met_cycle; /* Why resolving has just failed. */
     wg_map_t routes_by_text;
     WG_VECTOR(struct wg_service_config) configs;
 };
@@ -145,6 +147,13 @@ WG_NODISCARD wg_status_t wg_deployment_resolve(wg_deployment_t *deployment,
  * retained and may be NULL for raw bytes. Fails if it declares a schema with other fields. */
 WG_NODISCARD wg_status_t wg_deployment_infer(wg_planned_route_t *route, const char *node,
                                              const wg_schema_t *schema, wg_error_t *error);
+
+/* For a resolver whose route passes on the records of `source` as they are, once the route has its
+ * node and schema. Unless it declares a clock domain it takes the source's, or is mixed if its
+ * sources differ. A source that only a cycle through this route leads to is left out. */
+WG_NODISCARD wg_status_t wg_deployment_carry_clock(wg_deployment_t *deployment,
+                                                   wg_planned_route_t *route,
+                                                   wg_planned_route_t *source, wg_error_t *error);
 
 /* A cycle of edges with no boundary is refused (RFC 11.5). */
 void wg_deployment_edge(wg_deployment_t *deployment, const wg_route_t *from, const wg_route_t *to,

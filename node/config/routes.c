@@ -1,5 +1,6 @@
 /* The `routes:` section, and who feeds each route. */
 #include "core/base/text.h"
+#include "core/graph/graph.h"
 #include "node/config/sections.h"
 
 enum { CHAIN_MAX = 256 };
@@ -85,7 +86,8 @@ wg_status_t wg_deployment_resolve(wg_deployment_t *deployment, wg_planned_route_
     if (route->progress == WG_RESOLVED ||
         (route->progress == WG_RESOLVING && *node && route->typed))
         return WG_OK;
-    if (route->progress == WG_RESOLVING)
+    deployment->met_cycle = route->progress == WG_RESOLVING;
+    if (deployment->met_cycle)
         return wg_yaml_fail_key(route->yaml, error,
                                 "%s feeds itself; a cycle needs a boundary, such as a control "
                                 "loop or a mailbox, and a route in it with a 'node' and a 'schema'",
@@ -101,11 +103,35 @@ wg_status_t wg_deployment_resolve(wg_deployment_t *deployment, wg_planned_route_
         deployment->resolving++;
         wg_status_t status = route->resolver(route->resolver_context, deployment, route, error);
         deployment->resolving--;
+        route->progress = WG_UNRESOLVED; /* Where it failed for a cycle, it is tried again. */
         WG_TRY(status);
     }
     route->progress = WG_RESOLVED;
     route->typed = true;
     return wg_deployment_default_node(deployment, route->yaml, node, error);
+}
+
+wg_status_t wg_deployment_carry_clock(wg_deployment_t *deployment, wg_planned_route_t *route,
+                                      wg_planned_route_t *source, wg_error_t *error)
+{
+    wg_descriptor_t *descriptor = route->descriptor;
+    if (*descriptor->time.clock && !route->clock_carried)
+        return WG_OK;
+    wg_status_t status = wg_deployment_resolve(deployment, source, error);
+    if (status != WG_OK && !deployment->met_cycle)
+        return status;
+    deployment->met_cycle = false;
+    if (source->progress != WG_RESOLVED)
+        return WG_OK;
+    const char *clock = wg_descriptor_clock(source->descriptor);
+    /* A record that has no time of its own yet gets it from this route's field. */
+    if (*descriptor->time.field && !*source->descriptor->time.field && strcmp(clock, "utc") == 0)
+        return WG_OK;
+    if (route->clock_carried && strcmp(descriptor->time.clock, clock) != 0)
+        clock = WG_MIXED_CLOCKS;
+    WG_SET_TEXT(descriptor->time.clock, clock);
+    route->clock_carried = true;
+    return WG_OK;
 }
 
 wg_status_t wg_deployment_source(wg_deployment_t *deployment, wg_yaml_t *at,

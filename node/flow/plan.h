@@ -21,6 +21,7 @@ typedef struct {
 } wg_end_plan_t;
 
 typedef struct {
+    const struct wg_flow_plan *flow;
     char name[WG_NAME_SIZE];
     wg_yaml_t *yaml;
     const wg_queue_spec_t *queue; /* If a library gave it, in place of keys in `yaml`. */
@@ -40,7 +41,7 @@ typedef struct {
     const wg_schema_t *schema;
 } wg_mailbox_plan_t;
 
-typedef struct {
+typedef struct wg_flow_plan {
     WG_VECTOR(wg_mailbox_plan_t *) mailboxes;
 } wg_flow_plan_t;
 
@@ -67,6 +68,9 @@ WG_NODISCARD wg_status_t wg_flow_add_routes(wg_deployment_t *deployment, wg_mail
                                             wg_error_t *error);
 WG_NODISCARD wg_status_t wg_flow_resolve_input(wg_deployment_t *deployment, wg_end_plan_t *input,
                                                wg_error_t *error);
+/* Gives `route`, which has its node and schema, the clock domain of an input. */
+WG_NODISCARD wg_status_t wg_flow_carry_clock(wg_deployment_t *deployment, wg_planned_route_t *route,
+                                             const wg_end_plan_t *input, wg_error_t *error);
 void wg_flow_apply_queue(const wg_queue_spec_t *queue, wg_mailbox_plan_t *plan);
 wg_arbitration_t wg_default_arbitration(wg_mailbox_ordering_t ordering);
 wg_mailbox_plan_t *wg_flow_add(wg_deployment_t *deployment, wg_flow_plan_t *flow, wg_yaml_t *yaml);

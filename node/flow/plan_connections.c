@@ -45,10 +45,20 @@ wg_status_t wg_flow_resolve_input(wg_deployment_t *deployment, wg_end_plan_t *in
                         : wg_deployment_source(deployment, input->named, &input->route, error);
 }
 
-static wg_status_t resolve_sink(void *context, wg_deployment_t *deployment,
-                                wg_planned_route_t *route, wg_error_t *error)
+wg_status_t wg_flow_carry_clock(wg_deployment_t *deployment, wg_planned_route_t *route,
+                                const wg_end_plan_t *input, wg_error_t *error)
 {
-    wg_end_plan_t *source = ((wg_mailbox_plan_t *)context)->inputs.items;
+    wg_planned_route_t *source = input->route;
+    wg_route_t name;
+    if (!source && wg_yaml_route(input->named, NULL, &name, NULL) == WG_OK)
+        source = wg_deployment_route(deployment, &name);
+    /* One that is unknown is reported when the connection is checked. */
+    return source ? wg_deployment_carry_clock(deployment, route, source, error) : WG_OK;
+}
+
+static wg_status_t infer_sink(wg_deployment_t *deployment, wg_planned_route_t *route,
+                              wg_end_plan_t *source, wg_error_t *error)
+{
     if (route->typed && route->descriptor->identity.node[0])
         return WG_OK;
     WG_TRY(wg_flow_resolve_input(deployment, source, error));
@@ -58,6 +68,21 @@ static wg_status_t resolve_sink(void *context, wg_deployment_t *deployment,
     return wg_deployment_infer(route, from->identity.node,
                                route->typed ? route->descriptor->schema.type : from->schema.type,
                                error);
+}
+
+static wg_status_t resolve_sink(void *context, wg_deployment_t *deployment,
+                                wg_planned_route_t *route, wg_error_t *error)
+{
+    const wg_mailbox_plan_t *first = context;
+    WG_TRY(infer_sink(deployment, route, first->inputs.items, error));
+    for (size_t i = 0; i < first->flow->mailboxes.count; i++) {
+        const wg_mailbox_plan_t *plan = first->flow->mailboxes.items[i];
+        for (size_t k = 0; k < plan->sinks.count; k++) {
+            if (plan->sinks.items[k].route == route)
+                WG_TRY(wg_flow_carry_clock(deployment, route, plan->inputs.items, error));
+        }
+    }
+    return WG_OK;
 }
 
 static wg_status_t add_sink(wg_deployment_t *deployment, wg_mailbox_plan_t *plan,

@@ -28,6 +28,7 @@ wg_mailbox_plan_t *wg_flow_add(wg_deployment_t *deployment, wg_flow_plan_t *flow
 {
     wg_mailbox_plan_t *plan = wg_arena_alloc(&deployment->arena, sizeof *plan);
     *plan = (wg_mailbox_plan_t){
+        .flow = flow,
         .yaml = yaml,
         .policy = {.ordering = WG_FIFO,
                    .overflow = WG_OVERFLOW_BLOCK,
@@ -165,13 +166,16 @@ static wg_status_t resolve_ingress(void *context, wg_deployment_t *deployment,
                                    wg_planned_route_t *route, wg_error_t *error)
 {
     wg_mailbox_plan_t *plan = context;
-    if (plan->inputs.count < 2 || (route->typed && route->descriptor->identity.node[0]))
-        return WG_OK;
-    WG_TRY(wg_flow_resolve_input(deployment, &plan->inputs.items[1], error));
-    const wg_descriptor_t *from = plan->inputs.items[1].route->descriptor;
-    return wg_deployment_infer(route, from->identity.node,
-                               route->typed ? route->descriptor->schema.type : from->schema.type,
-                               error);
+    if (plan->inputs.count > 1 && !(route->typed && route->descriptor->identity.node[0])) {
+        WG_TRY(wg_flow_resolve_input(deployment, &plan->inputs.items[1], error));
+        const wg_descriptor_t *from = plan->inputs.items[1].route->descriptor;
+        WG_TRY(wg_deployment_infer(
+            route, from->identity.node,
+            route->typed ? route->descriptor->schema.type : from->schema.type, error));
+    }
+    for (size_t i = 1; i < plan->inputs.count; i++)
+        WG_TRY(wg_flow_carry_clock(deployment, route, &plan->inputs.items[i], error));
+    return WG_OK;
 }
 
 static wg_status_t resolve_output(void *context, wg_deployment_t *deployment,
@@ -179,8 +183,9 @@ static wg_status_t resolve_output(void *context, wg_deployment_t *deployment,
 {
     wg_planned_route_t *ingress = ((wg_mailbox_plan_t *)context)->ingress;
     WG_TRY(wg_deployment_resolve(deployment, ingress, error));
-    return wg_deployment_infer(route, ingress->descriptor->identity.node,
-                               ingress->descriptor->schema.type, error);
+    WG_TRY(wg_deployment_infer(route, ingress->descriptor->identity.node,
+                               ingress->descriptor->schema.type, error));
+    return wg_deployment_carry_clock(deployment, route, ingress, error);
 }
 
 static wg_status_t imply(wg_deployment_t *deployment, wg_mailbox_plan_t *plan, const char *stream,

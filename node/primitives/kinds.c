@@ -258,10 +258,12 @@ wg_status_t wg_primitive_check(const wg_primitive_t *primitive, wg_error_t *erro
                             "records are deterministic and in order");
     for (size_t i = 1; conduit->merge.order == WG_MERGE_TIMESTAMP && i < conduit->input_count;
          i++) {
-        if (strcmp(primitive->sources[i]->descriptor->time.clock, source->time.clock) != 0)
+        if (strcmp(wg_descriptor_clock(primitive->sources[i]->descriptor),
+                   wg_descriptor_clock(source)) != 0)
             return wg_yaml_fail(
                 primitive->from, error,
-                "these routes have different clocks, so their times do not compare");
+                "these routes have different clocks, so their times do not compare; align them "
+                "with a clock operator, or give them one 'clock' if they share it");
     }
     return WG_OK;
 }

@@ -60,8 +60,6 @@ static void inherit(const wg_primitive_t *primitive, wg_planned_route_t *route)
         output->time.taints |= WG_TIME_ESTIMATED | WG_ORDER_POSSIBLY_OUT_OF_ORDER;
     if (primitive->kind == WG_QUORUM)
         return;
-    if (!output->time.clock[0])
-        WG_SET_TEXT(output->time.clock, first->time.clock);
     if (!output->ordering.key_field[0])
         WG_SET_TEXT(output->ordering.key_field, first->ordering.key_field);
     if (!route->listed || !wg_yaml_peek(route->yaml, "lane"))
@@ -112,6 +110,8 @@ static wg_status_t resolve(void *context, wg_deployment_t *deployment, wg_planne
                ? infer_verdicts(route, node, error)
                : wg_deployment_infer(route, node, first->schema.type, error));
     inherit(primitive, route);
+    for (size_t i = 0; primitive->kind != WG_QUORUM && i < primitive->conduit.input_count; i++)
+        WG_TRY(wg_deployment_carry_clock(deployment, route, primitive->sources[i], error));
     for (size_t i = 0; i < primitive->conduit.input_count; i++)
         wg_deployment_edge(deployment, &primitive->conduit.inputs[i],
                            &route->descriptor->identity.route, false, primitive->yaml);
@@ -228,6 +228,7 @@ static wg_status_t plan_part(wg_deployment_t *deployment, wg_primitives_t *all,
             spool, &(wg_claim_t){primitive->conduit.name, WG_PRODUCER_BRIDGE}, error));
         WG_TRY(wg_deployment_infer(spool, node, source->schema.type, error));
         inherit(primitive, spool);
+        WG_TRY(wg_deployment_carry_clock(deployment, spool, primitive->sources[0], error));
         spool->descriptor->visibility.level = WG_EXPORT_PRIVATE;
         wg_conduit_plan_t *carrier = add_conduit(all, primitive, output);
         carrier->inputs[0] = name;

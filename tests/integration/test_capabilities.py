@@ -46,7 +46,7 @@ routes:
   read.raw.boat.log.local: {node: a, retain: true, export: runtime}
   read.bulk.boat.camera.frame:
     {node: a, schema: {n: u32}, lazy: true, retain: true, security: {open: [opener]}}
-  write.logical.boat.pump.power: {node: a}
+  write.logical.boat.pump.power: {node: a, fire_and_forget: true, unsafe: true}
 """
 FIX, PUMP = "read.raw.boat.gps.fix", "write.logical.boat.pump.power"
 RECORD = '{"vessel":"Skarven","speed":7}\n'
@@ -137,7 +137,8 @@ def test_export_levels_and_a_routes_own_roles(mesh):
 
 @pytest.mark.skipif(os.getuid() != 0, reason="acts as another user")
 def test_a_unix_user_is_known_by_the_kernel_and_not_by_its_own_word(mesh):
-    text = 'nodes: {a: {}}\nroutes: {%s: {}}\nsecurity: {roles: {pump: {write: "*"}}, users: {%s}}'
+    text = ('nodes: {a: {}}\nroutes: {%s: {fire_and_forget: true, unsafe: true}}\n'
+            'security: {roles: {pump: {write: "*"}}, users: {%s}}')
     mesh.deploy(text % (PUMP, ""))
     a = mesh.node("a")
     request = HELLO + framed(publish=pb.Publish(stream=1, route=PUMP + ".request.v1"))

@@ -12,7 +12,7 @@ routes:
     schema: {celsius: f32}
     from: {device: engine, match: "T,{celsius}"}
     retain: {max: 200MB}
-  write.raw.engine.fan.speed: {}
+  write.raw.engine.fan.speed: {fire_and_forget: true, unsafe: true}
 """
 
 
@@ -24,11 +24,9 @@ def test_a_file_saved_on_windows_lists_the_same_routes(mesh, encoding):
     assert (row["node"], row["source"], row["max_bytes"]) == ("mast", "engine", 200_000_000)
 
 
-def test_plans_and_warnings_come_before_the_verdict(mesh):
+def test_plans_come_before_the_verdict(mesh):
     assert mesh.run("check", mesh.deploy(FILE)).lines == [
         "device engine on mast: serial, bound directly: ordered",
-        "warning: write.raw.engine.fan.speed is not under 'writes:', so it has no shadow and its "
-        "commands never expire",
         f"{mesh.file} is valid: 1 node, 8 routes"]
 
 
@@ -36,3 +34,59 @@ def test_errors_give_the_place(mesh):
     wrong = mesh.run("check", mesh.deploy(FILE.replace("retain", "retian")), status=2)
     assert wrong.err == f"{mesh.file}:9:5: unknown key 'retian'; did you mean 'retain'?\n"
     assert "the file is empty" in mesh.run("check", mesh.deploy("\n"), status=2).err
+
+
+def check(mesh, text, refusal):
+    run = mesh.run("check", mesh.deploy(text), status=2 if refusal else 0)
+    assert refusal in run.err
+
+
+@pytest.mark.parametrize("text, refusal", [
+    ("routes: {write.raw.a.b.c: {}}", "write.raw.a.b.c has no shadow"),
+    ("routes: {write.bulk.a.b.c: {fire_and_forget: true}}", "and 'unsafe: true'"),
+    ("routes: {write.raw.a.b.c: {}, read.raw.a.b.c: {from: write.raw.a.b.c}}", "has no shadow"),
+    ("routes: {read.raw.a.b.c: {}}\nconnect: [{from: read.raw.a.b.c, to: write.raw.a.b.c}]",
+     "has no shadow"),
+    ("routes: {read.raw.a.b.c: {fire_and_forget: true}}", "unknown key"),
+    ("routes: {write.internal.worker.inbox.main: {}}", ""),
+    ("routes: {write.raw.a.b.c: {}, write.raw.a.b.c.desired: {}, write.raw.a.b.c.reported: {}, "
+     "write.raw.a.b.c.effective: {}}", "")])
+def test_a_write_route_needs_a_shadow_or_an_explicit_mark(mesh, text, refusal):
+    check(mesh, f"nodes: {{a: {{}}}}\n{text}\n", refusal)
+
+
+TIMED = """
+nodes: {a: {}, b: {}}
+routes:
+  read.logical.x.x.counts: {from: read.logical.x.x.both,
+                            ops: [window: {width: 1s, aggregate: {n: count}}]}
+  read.raw.x.x.a: {node: a, schema: {t: f64}, time: {field: t, unit: s}}
+  read.raw.x.x.b: {node: b, schema: {t: f64}, time: {field: t, unit: s}}
+"""
+FANIN = "primitives: {p: {kind: fanin, from: [read.raw.x.x.a, read.raw.x.x.b], " \
+        "to: read.logical.x.x.both, order: %s}}"
+CONNECT = "connect: [{from: read.raw.x.x.a, to: %s}, {from: read.raw.x.x.b, to: %s}%s]"
+
+
+@pytest.mark.parametrize("merge", [
+    FANIN % "timestamp, watermark: strict", FANIN % "arbitrary",
+    CONNECT % ("read.logical.x.x.both", "read.logical.x.x.both", ""),
+    "mailboxes: {q: {delivery: mpsc_serial}}\n"
+    + CONNECT % ("q", "q", ", {from: q, to: read.logical.x.x.both}")])
+def test_times_of_two_clocks_are_not_compared_however_the_records_meet(mesh, merge):
+    check(mesh, TIMED + merge, "clock")
+    check(mesh, TIMED.replace("unit: s}", "unit: s}, clock: gps") + merge, "")
+
+
+def test_a_cycle_through_a_mailbox_keeps_the_clock_of_what_enters_it(mesh):
+    mesh.deploy("""
+nodes: {a: {}}
+routes:
+  read.logical.x.x.again: {from: read.logical.x.x.tried, ops: [filter: t < 0]}
+  read.logical.x.x.tried: {from: read.internal.q.mailbox.egress, ops: [set: {t: t + 1}]}
+  read.raw.x.x.new: {schema: {t: f64}, time: {field: t, unit: s}, clock: gps}
+mailboxes: {q: {delivery: mpsc_serial, overflow: drop_oldest}}
+connect: [{from: read.raw.x.x.new, to: q}, {from: read.logical.x.x.again, to: q}]
+""")
+    described = mesh.node("a").run("describe", "read.logical.x.x.again").lines
+    assert [line.split()[-1] for line in described if "clock_domain" in line] == ["gps"]

@@ -13,8 +13,10 @@ schemas: {Row: {t: u64, k: string}}
 routes:
   read.raw.x.x.text: {node: a, retain: {max: 10MB}}
   read.raw.x.x.live: {node: a}
-  read.raw.x.x.one: {node: a, schema: Row, key: k, time: {field: t, unit: s}, retain: {max: 10MB}}
-  read.raw.x.x.two: {node: b, schema: Row, key: k, time: {field: t, unit: s}, retain: {max: 10MB}}
+  read.raw.x.x.one:
+    {node: a, schema: Row, key: k, time: {field: t, unit: s}, clock: gps, retain: {max: 10MB}}
+  read.raw.x.x.two:
+    {node: b, schema: Row, key: k, time: {field: t, unit: s}, clock: gps, retain: {max: 10MB}}
 """
 TEXT, LIVE, ONE, TWO = (f"read.raw.x.x.{name}" for name in ("text", "live", "one", "two"))
 OUT, OTHER = "read.logical.x.x.out", "read.logical.x.x.other"

@@ -320,3 +320,8 @@ def test_reloading_keeps_the_records_flowing_and_a_bad_file_changes_nothing(mesh
     until(lambda: len(reader.lines) == 60_000, "every record")
     assert reader.out == numbered(0, 60_000)
     assert [row["route"][:14] for row in a.rows("catalog", "read.raw.*")] == [R, "read.raw.t.t.z"]
+
+
+def test_publishing_never_declares_an_ephemeral_stream(mesh):
+    refused = mesh.node("a").run("pub", "read.ephemeral.job.n1.notes", input="x\n", status=1)
+    assert "`wiregraph ephemeral` makes one" in refused.err

@@ -297,3 +297,15 @@ def test_commands_and_denials_are_still_audited_after_a_stop_and_a_crash(mesh, p
     after = trail(FAN)
     assert len(after) == 1000 and ("applied", "engine", "version 1202") in {e[:3] for e in after}
     assert [event[0] for event in trail(secret)] == ["denied"]
+
+
+def test_a_route_marked_fire_and_forget_says_so_and_taints_its_commands(mesh):
+    bell = "write.raw.hall.bell.ring"
+    mesh.deploy(f"nodes: {{a: {{}}}}\nroutes: {{{bell}: {{schema: {{times: u32}}, retain: true, "
+                "fire_and_forget: true, unsafe: true}}\n")
+    a = mesh.node("a")
+    a.run("write", bell, "times=2")
+    [row] = a.run("replay", bell, "--envelope").rows
+    assert (row["times"], row["envelope"]["taints"]) == (2, ["COHERENCE_ECHO_UNMATCHED"])
+    assert "fire and forget, unsafe" in a.run("describe", bell).out
+    assert "declares only read routes" in a.run("pub", bell + "s", input="x\n", status=1).err

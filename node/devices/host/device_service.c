@@ -20,30 +20,6 @@ static wg_status_t declare(wg_deployment_t *deployment, void **config, wg_error_
     return status;
 }
 
-/* A write route that clients feed and that nothing in the file takes has no one to answer for it.
- */
-static wg_status_t check(wg_deployment_t *deployment, void *config, wg_error_t *error)
-{
-    (void)config;
-    (void)error;
-    wg_map_t taken = {0};
-    for (size_t i = 0; i < deployment->edges.count; i++)
-        wg_map_put(&taken, wg_text(wg_route_text(&deployment->edges.items[i].from).text),
-                   deployment);
-    for (size_t i = 0; i < deployment->routes.count; i++) {
-        const wg_route_t *route = &deployment->routes.items[i]->descriptor->identity.route;
-        if (route->plane == WG_PLANE_WRITE && route->layer <= WG_LAYER_LOGICAL &&
-            route->variant == WG_VARIANT_REQUEST &&
-            !wg_map_get(&taken, wg_text(wg_route_text(route).text)))
-            wg_deployment_note(deployment,
-                               "warning: %s is not under 'writes:', so it has no shadow and its "
-                               "commands never expire",
-                               wg_route_short(route).text);
-    }
-    wg_map_clear(&taken, NULL);
-    return WG_OK;
-}
-
 static void release(void *config)
 {
     wg_devices_plan_free(config);
@@ -184,7 +160,7 @@ const wg_service_t wg_device_service = {.name = "devices",
                                         .order = 10,
                                         .needs_host = true,
                                         .declare = declare,
-                                        .check = check,
+
                                         .release = release,
                                         .start = start,
                                         .prepare = prepare,
