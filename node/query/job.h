@@ -58,7 +58,7 @@ struct wg_query {
     void (*release)(void *state);
 };
 
-/* The list of the queries in progress on a node. */
+/* The list of the queries in progress on a node, after cancelling those whose callers have gone. */
 wg_list_t *wg_queries_of(const wg_node_t *node);
 /* Answers each with WG_UNAVAILABLE. */
 void wg_queries_abort(wg_list_t *queries);

@@ -15,11 +15,6 @@ typedef struct {
 
 extern const wg_service_t wg_query_service;
 
-wg_list_t *wg_queries_of(const wg_node_t *node)
-{
-    return &((service_t *)wg_node_service(node, &wg_query_service))->queries;
-}
-
 static void reply(void *context, const wg_error_t *error, json_t *response)
 {
     if (error) {
@@ -30,6 +25,38 @@ static void reply(void *context, const wg_error_t *error, json_t *response)
     wg_response_pack(response, &body);
     wg_request_reply(context, wg_buffer_bytes(&body));
     wg_buffer_free(&body);
+}
+
+static void reply_as_json(void *context, const wg_error_t *error, json_t *response)
+{
+    if (error) {
+        wg_request_fail(context, error);
+        return;
+    }
+    wg_buffer_t body = {0};
+    json_object_del(response, "items");
+    wg_json_write(response, &body);
+    wg_request_reply(context, wg_buffer_bytes(&body));
+    wg_buffer_free(&body);
+}
+
+/* A caller that has gone must not hold places until its queries time out. */
+static void drop_abandoned(service_t *service)
+{
+    WG_LIST_EACH (wg_query_t, query, &service->queries, link) {
+        bool called = query->spec.answered == reply || query->spec.answered == reply_as_json;
+        if (called && wg_request_abandoned(query->spec.context)) {
+            wg_request_reply(query->spec.context, (wg_bytes_t){0});
+            wg_query_cancel(query);
+        }
+    }
+}
+
+wg_list_t *wg_queries_of(const wg_node_t *node)
+{
+    service_t *service = wg_node_service(node, &wg_query_service);
+    drop_abandoned(service);
+    return &service->queries;
 }
 
 static void take(service_t *service, wg_request_t *call, bool part)
@@ -56,19 +83,6 @@ static void take_query(void *context, wg_request_t *call)
 static void take_part(void *context, wg_request_t *call)
 {
     take(context, call, true);
-}
-
-static void reply_as_json(void *context, const wg_error_t *error, json_t *response)
-{
-    if (error) {
-        wg_request_fail(context, error);
-        return;
-    }
-    wg_buffer_t body = {0};
-    json_object_del(response, "items");
-    wg_json_write(response, &body);
-    wg_request_reply(context, wg_buffer_bytes(&body));
-    wg_buffer_free(&body);
 }
 
 static wg_status_t read_json(json_t *given, json_t *request, wg_error_t *error)
