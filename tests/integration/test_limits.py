@@ -4,13 +4,15 @@ and time, and goes on. The limits of the deployment file are in test_file_limits
 import contextlib
 import json
 import resource
+import socket
 import time
 
 import pytest
 
+from aisfeed import statistics
 from devices import await_rows, await_state, follow
 from emulated import Port
-from harness import SANITIZED, WIREGRAPH, capped, numbered, until
+from harness import PATIENCE, SANITIZED, WIREGRAPH, capped, numbered, until
 from wire import HELLO, Wire, connect, framed, full, pb
 from wiregraph.v1 import descriptor_pb2, ephemeral_pb2, mailbox_pb2, query_pb2
 
@@ -262,3 +264,59 @@ def test_an_http_token(mesh):
                               mesh.folder / "a", "--http", f"127.0.0.1:{mesh.free_port()}"],
                              env={"WIREGRAPH_HTTP_TOKEN": "t" * size}).wait(2)
         assert "16 to 256" in refusal.err
+
+
+def test_queries_at_once(a, wire):
+    watch = query_pb2.QueryRequest(watch={}, pattern=TYPED, timeout_ms=600_000).SerializeToString()
+    for number in range(1, 258):
+        wire.send(call=pb.Call(id=number, service="query", body=watch))
+    reply = wire.expect("reply")
+    assert reply.id == 257 and "busy with 256 queries" in reply.error.message
+    wire.close()
+    until(lambda: a.run("members", status=None).status == 0, "the queries to go with their client")
+
+
+def test_a_large_payload_is_left_out_of_a_row(a):
+    for size, shown in (256 << 10, True), ((256 << 10) + 1, False):
+        a.run("pub", ROUTE, "--retain", input=b"x" * size)
+        row, = a.rows("latest", ROUTE, "--timeout", "80s")
+        assert (row["size"], bool(row.get("fields"))) == (size, shown)
+
+
+def test_votes_and_rounds_of_a_quorum(mesh):
+    vote = "{schema: {round: string, value: string}, retain: true}"
+    mesh.deploy(f"""
+nodes: {{a: {{}}}}
+routes: {{{ROUTE}: {vote}, {TYPED}: {vote}, read.logical.a.a.a: {{retain: true}}}}
+primitives:
+  q: {{kind: quorum, members: [{ROUTE}, {TYPED}], to: read.logical.a.a.a, round: round, vote: value,
+      threshold: all, timeout: 1h, duplicates: first, ties: first, order: decided}}
+""")
+    a = mesh.node("a", start=False).start(wrapper=capped(1024))
+    a.run("pub", ROUTE, "--format", "csv", input=f"round,value\n{'r' * 257},v\nr,{'v' * 1025}\n"
+          + "".join(f"r{number},v\n" for number in range(16_385)))
+    verdict, = a.run("sub", "read.logical.a.a.a", "--from", "start", "--count", 1).rows
+    assert (verdict["round"], verdict["outcome"]) == ("r0", "timeout")
+    assert a.counter("quorum_votes_refused_total") == 2
+
+
+def test_what_a_mixer_hears(mesh):
+    mesh.deploy('nodes: {a: {}}\nais: {m: {inputs: [{tcp: "127.0.0.1:1"}]}}')
+    a = mesh.node("a", start=False).start(wrapper=capped(1024))
+    with contextlib.ExitStack() as stack:
+        address = "127.0.0.1", mesh.port(1)
+        links = [stack.enter_context(socket.create_connection(address, PATIENCE))
+                 for _ in range(129)]
+        links[0].sendall(b"x" * (1 << 20) + b"\n!AIVDM,256,1,1,A,13u?etPv2,0*00\n")
+        assert links[-1].recv(1) == b""
+        until(lambda: statistics(a, "inputs")[0].get("dropped_overlong") == 1, "the long line")
+        assert statistics(a, "inputs")[0]["dropped_too_many_connections"] == 1
+        until(lambda: statistics(a)[0].get("dropped_too_many_fragments") == 1, "the fragment")
+
+
+def test_a_simulation(mesh):
+    for scenario, words in ("duration: 367d", "366d"), ("fleet: {nodes: 2, routes: 101}", "100"):
+        file = mesh.deploy(("" if "fleet" in scenario else "nodes: {a: {}}\n")
+                           + f"scenario: {{{scenario}}}")
+        refusal = mesh.start([*capped(400), f"{WIREGRAPH}-sim", file]).wait(2)
+        assert words in refusal.err.rpartition(".yaml")[2]
