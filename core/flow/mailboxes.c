@@ -24,8 +24,26 @@ static wg_status_t keep_queue(wg_graph_t *graph, wg_queue_spec_t *queue, bool of
                     : queue->pressure == WG_PRESSURE_REJECT_WRITE))
         return wg_fail(error, WG_INVALID, "a %s cannot have that pressure policy or deadline",
                        of_mailbox ? "mailbox" : "connection");
+    if (queue->capacity_records > WG_CAPACITY_MAX || queue->sample_every == 1 ||
+        (queue->durable && queue->transient))
+        return wg_fail(error, WG_INVALID,
+                       "a queue holds at most %d records, samples one in 2 or more, and is not "
+                       "both durable and transient",
+                       WG_CAPACITY_MAX);
     queue->key_field = wg_graph_keep_text(graph, queue->key_field);
     queue->priority = wg_graph_keep_text(graph, queue->priority);
+    return WG_OK;
+}
+
+static wg_status_t check_groups(const char *const *groups, wg_error_t *error)
+{
+    for (size_t i = 0; groups && groups[i]; i++) {
+        WG_TRY(wg_name_check("the group", groups[i], error));
+        for (size_t earlier = 0; earlier < i; earlier++) {
+            if (strcmp(groups[earlier], groups[i]) == 0)
+                return wg_fail(error, WG_INVALID, "group %s is listed twice", groups[i]);
+        }
+    }
     return WG_OK;
 }
 
@@ -54,11 +72,12 @@ wg_status_t wg_mailbox_add(wg_graph_t *graph, const wg_mailbox_spec_t *spec, wg_
     mailbox->spec = *spec;
     mailbox->spec.name = wg_graph_keep_text(graph, spec->name);
     WG_TRY(keep_queue(graph, &mailbox->spec.queue, true, error));
-    for (const char *const *group = spec->groups; group && *group; group++)
-        WG_TRY(wg_name_check("the group", *group, error));
+    WG_TRY(check_groups(spec->groups, error));
     mailbox->spec.groups = wg_graph_keep_names(graph, spec->groups);
     WG_TRY(declare(graph, spec, "ingress", &mailbox->ingress, error));
     WG_TRY(declare(graph, spec, "egress", &mailbox->egress, error));
+    if (!spec->drops_poison)
+        WG_TRY(declare(graph, spec, "poison", &mailbox->poison, error));
     for (out->id = 1; *last; last = &(*last)->next)
         out->id++;
     *last = mailbox;
@@ -83,6 +102,28 @@ wg_readable_t wg_mailbox_egress(const wg_graph_t *graph, wg_mailbox_t mailbox)
     return wg_port_readable(graph, find(graph, mailbox).egress);
 }
 
+wg_readable_t wg_mailbox_poison(const wg_graph_t *graph, wg_mailbox_t mailbox)
+{
+    return wg_port_readable(graph, find(graph, mailbox).poison);
+}
+
+/* Each port may be NULL. */
+static wg_status_t add_edge(wg_graph_t *graph, const wg_graph_port_t *from,
+                            const wg_graph_port_t *to, wg_edge_spec_t spec, wg_error_t *error)
+{
+    if (!(from && to) && (spec.queue.key_field || spec.queue.priority))
+        return wg_fail(error, WG_INVALID, "only a connection itself takes a key or a priority");
+    WG_TRY(keep_queue(graph, &spec.queue, false, error));
+    spec.middleware = wg_graph_keep_steps(graph, spec.middleware, NULL);
+    wg_graph_edge_t **last = &graph->edges;
+    while (*last)
+        last = &(*last)->next;
+    *last = wg_arena_alloc(&graph->arena, sizeof **last);
+    **last = (wg_graph_edge_t){spec, from ? from->descriptor->identity.route : (wg_route_t){0},
+                               to ? to->descriptor->identity.route : (wg_route_t){0}};
+    return WG_OK;
+}
+
 wg_status_t wg_edge_add(wg_graph_t *graph, wg_readable_t source, wg_writable_t sink,
                         const wg_edge_spec_t *spec, wg_error_t *error)
 {
@@ -91,15 +132,27 @@ wg_status_t wg_edge_add(wg_graph_t *graph, wg_readable_t source, wg_writable_t s
     if (!from || !to || (spec && spec->priority > UINT8_MAX))
         return wg_fail(error, WG_INVALID,
                        "a connection needs two ports of its graph, and a priority up to 255");
-    wg_graph_edge_t *edge = wg_arena_alloc(&graph->arena, sizeof *edge), **last = &graph->edges;
-    if (spec)
-        edge->spec = *spec;
-    edge->spec.middleware = wg_graph_keep_steps(graph, edge->spec.middleware, NULL);
-    edge->from = from->descriptor->identity.route;
-    edge->to = to->descriptor->identity.route;
-    WG_TRY(keep_queue(graph, &edge->spec.queue, false, error));
-    while (*last)
-        last = &(*last)->next;
-    *last = edge;
-    return WG_OK;
+    return add_edge(graph, from, to, spec ? *spec : (wg_edge_spec_t){0}, error);
+}
+
+wg_status_t wg_writable_edge_defaults(wg_graph_t *graph, wg_writable_t sink,
+                                      const wg_queue_spec_t *spec, wg_error_t *error)
+{
+    const wg_graph_port_t *to = wg_graph_port(graph, sink.id);
+    return to ? add_edge(graph, NULL, to, (wg_edge_spec_t){*spec}, error)
+              : wg_fail(error, WG_INVALID, "the sink is not of this graph");
+}
+
+wg_status_t wg_readable_edge_defaults(wg_graph_t *graph, wg_readable_t source,
+                                      const wg_queue_spec_t *spec, wg_error_t *error)
+{
+    const wg_graph_port_t *from = wg_graph_port(graph, source.id);
+    return from ? add_edge(graph, from, NULL, (wg_edge_spec_t){*spec}, error)
+                : wg_fail(error, WG_INVALID, "the source is not of this graph");
+}
+
+wg_status_t wg_graph_edge_defaults(wg_graph_t *graph, const wg_queue_spec_t *spec,
+                                   wg_error_t *error)
+{
+    return add_edge(graph, NULL, NULL, (wg_edge_spec_t){*spec}, error);
 }

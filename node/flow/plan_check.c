@@ -1,4 +1,5 @@
 /* Completes and checks the mailboxes and connections, once every route has its node and schema. */
+#include "node/engine/plan.h"
 #include "node/flow/plan.h"
 
 _Static_assert((int)WG_PRESSURE_REJECT_WRITE == (int)WG_OVERFLOW_REJECT_WRITE,
@@ -40,6 +41,25 @@ static wg_yaml_t *layer_of(const wg_planned_route_t *route, const char *key)
     return route->listed ? wg_yaml_get(route->yaml, key) : NULL;
 }
 
+static void apply_queue(const wg_queue_spec_t *queue, wg_mailbox_plan_t *plan, int *pressure)
+{
+    wg_flow_apply_queue(queue, plan);
+    *pressure = queue->pressure ? (int)queue->pressure : *pressure;
+}
+
+/* Applies what the libraries give as defaults for that source, that sink, or with neither all. */
+static void apply_defaults(const wg_deployment_t *deployment, const wg_planned_route_t *source,
+                           const wg_planned_route_t *sink, wg_mailbox_plan_t *plan, int *pressure)
+{
+    const wg_route_t none = {0};
+    for (const wg_graph_edge_t *edge = wg_engine_graph(deployment)->edges; edge;
+         edge = edge->next) {
+        if (wg_route_equal(&edge->from, source ? wg_planned_name(source) : &none) &&
+            wg_route_equal(&edge->to, sink ? wg_planned_name(sink) : &none))
+            apply_queue(&edge->spec.queue, plan, pressure);
+    }
+}
+
 /* The layers of RFC 6.5.1, the weakest first. */
 static wg_status_t settle_edge(wg_deployment_t *deployment, wg_mailbox_plan_t *plan,
                                wg_error_t *error)
@@ -51,6 +71,7 @@ static wg_status_t settle_edge(wg_deployment_t *deployment, wg_mailbox_plan_t *p
     plan->durable = source->descriptor->retention.retained;
     policy->sample_every = 10;
     WG_TRY(read_layer(wg_yaml_get(deployment->yaml, "edges"), plan, &pressure, error));
+    apply_defaults(deployment, NULL, NULL, plan, &pressure);
     if (source->descriptor->flow.lane == WG_LANE_CONTROL) {
         pressure = WG_OVERFLOW_BLOCK;
         policy->capacity = CONTROL_LANE_CAPACITY;
@@ -58,12 +79,12 @@ static wg_status_t settle_edge(wg_deployment_t *deployment, wg_mailbox_plan_t *p
         pressure = WG_OVERFLOW_DROP_OLDEST;
     }
     WG_TRY(read_layer(layer_of(source, "outbound"), plan, &pressure, error));
+    apply_defaults(deployment, source, NULL, plan, &pressure);
     WG_TRY(read_layer(layer_of(sink, "inbound"), plan, &pressure, error));
+    apply_defaults(deployment, NULL, sink, plan, &pressure);
     WG_TRY(read_layer(plan->queue ? NULL : plan->yaml, plan, &pressure, error));
-    if (plan->queue) {
-        wg_flow_apply_queue(plan->queue, plan);
-        pressure = plan->queue->pressure ? (int)plan->queue->pressure : pressure;
-    }
+    if (plan->queue)
+        apply_queue(plan->queue, plan, &pressure);
 
     policy->overflow = pressure == WG_PRESSURE_SAMPLE           ? WG_OVERFLOW_DROP_OLDEST
                        : pressure == WG_PRESSURE_PRIORITY_QUEUE ? WG_OVERFLOW_BLOCK

@@ -13,6 +13,9 @@ void wg_flow_apply_queue(const wg_queue_spec_t *queue, wg_mailbox_plan_t *plan)
     policy->sample_every = queue->sample_every ? queue->sample_every : policy->sample_every;
     plan->spill_bytes = queue->spill_bytes ? queue->spill_bytes : plan->spill_bytes;
     plan->durable |= queue->durable || queue->pressure == WG_PRESSURE_SPILL_TO_STORE;
+    plan->durable &= !queue->transient;
+    if (queue->unsafe_unbounded)
+        policy->capacity = policy->capacity_bytes = UINT64_MAX;
 }
 
 static wg_status_t plan_mailbox(const wg_mailbox_spec_t *spec, wg_mailbox_plan_t *plan,
@@ -67,6 +70,8 @@ wg_status_t wg_flow_add_graph_connections(wg_deployment_t *deployment, wg_flow_p
     wg_yaml_t *at = wg_yaml_first(wg_yaml_peek(deployment->yaml, "libraries"));
     for (const wg_graph_edge_t *edge = wg_engine_graph(deployment)->edges; edge;
          edge = edge->next) {
+        if (!edge->from.plane || !edge->to.plane)
+            continue;
         const wg_edge_spec_t *spec = &edge->spec;
         wg_connection_plan_t connection = {
             .from = edge->from,
@@ -76,7 +81,8 @@ wg_status_t wg_flow_add_graph_connections(wg_deployment_t *deployment, wg_flow_p
             .sink = {.named = at,
                      .group = spec->group,
                      .window = spec->window ? spec->window : WG_DEFAULT_WINDOW},
-            .own_queue = spec->queue.pressure || spec->queue.capacity_records,
+            .own_queue = spec->queue.pressure || spec->queue.capacity_records ||
+                         spec->queue.unsafe_unbounded,
             .queue = &spec->queue,
             .steps = spec->middleware,
             .yaml = at};

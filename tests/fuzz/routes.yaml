@@ -4,6 +4,12 @@ schemas: {T: {t: f64, x: f32, k: string}}
 security: {roles: {r: {read: "read.*", validate: true}}, clients: {c: r}, limits: {queries: 5}}
 routes:
   read.raw.a.a.in: {node: a, schema: T, time: {field: t, unit: s}, key: k}
+  read.raw.a.a.steps:
+    node: a
+    schema: T
+    time: {field: t, unit: s}
+    taints: [TIME_UNKNOWN, DELIVERY_DROPPED]
+    middleware: [{max_jump: {by: 1h, confirm: 2}}, {set: {x: x * 2}}, {validate: {that: x > 0, else: drop}}]
   read.logical.a.a.out:
     from: read.raw.a.a.in
     export: runtime

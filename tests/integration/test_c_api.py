@@ -130,7 +130,9 @@ def test_a_command_expires_while_the_clients_node_is_away(mesh, client):
 def deploy_library(mesh, *flags):
     mesh.start(["cc", "-shared", "-fPIC", *flags, "-I", ROOT / "core/include",
                 "-o", mesh.folder / "lib.so", HERE / "typed_library.c"]).wait()
-    return mesh.deploy(NODES + "libraries: [lib.so]\n")
+    return mesh.deploy(NODES + """
+libraries: [lib.so]
+connect: [{from: read.raw.left.imu.gyro, to: read.logical.left.imu.gyro_copy}]""")
 
 
 def test_a_library_declares_namespaces_templates_middleware_and_lazy_routes(mesh):
@@ -164,6 +166,19 @@ def test_a_library_declares_namespaces_templates_middleware_and_lazy_routes(mesh
     a.run("attach", "read.bulk.lidar.left.frame", mesh.folder / "scan", "v=1")
     assert b.run("sub", "read.bulk.lidar.left.points", "--from", "start",
                  "--count", 1).out == "points\n"
+
+
+def test_a_library_gives_edges_their_defaults_and_reads_poison(mesh):
+    out = mesh.run("check", deploy_library(mesh)).out
+    assert "failed.one: drop_oldest, capacity 64, durable" in out  # That of the control lane.
+    assert "failed.two: drop_newest, capacity 6, volatile" in out
+    assert "imu.gyro_copy: block, capacity 77, durable" in out
+    a, _ = mesh.up("a", "b")
+    a.run("pub", "write.internal.box.mailbox.ingress", "--format", "csv",
+          input="t,v,who\n0,3,\n")
+    a.run("take", "box", "--exec", "false", "--count", 1)
+    failed = a.run("sub", "read.logical.box.failed.one", "--from", "start", "--count", 1)
+    assert failed.rows[0]["v"] == 3
 
 
 def test_an_embedded_node_runs_a_library(mesh, client):

@@ -166,8 +166,9 @@ def test_a_published_route_corrects_its_clock(mesh):
         (10, ["TIME_REPAIRED"]), (32, ["TIME_REPAIRED"])]
 
 
-@pytest.mark.parametrize("cuts", [[], [1, 2, 3, 4, 6, 8, 9]], ids=["whole", "cut"])
-def test_a_false_time_is_late_and_a_real_jump_is_believed(mesh, cuts):
+@pytest.mark.parametrize("cuts, queue", [
+    ([], ""), ([1, 2, 3, 4, 6, 8, 9], ""), ([], "pressure: block")], ids=["whole", "cut", "queued"])
+def test_a_false_time_is_late_and_a_real_jump_is_believed(mesh, cuts, queue):
     deploy(mesh, f"""
         routes:
           {R}: {{node: a, schema: Sample, time: {{field: t, unit: s}}, retain: true,
@@ -175,6 +176,7 @@ def test_a_false_time_is_late_and_a_real_jump_is_believed(mesh, cuts):
           read.raw.t.t.y:
             from: {R}
             retain: true
+            {queue}
             ops: [{{window: {{width: 10s, aggregate: {{n: count}}, late: read.raw.t.t.late}}}}]
         """)
     times = [1, 2, 1e9, 3, 2e9, 3e9, 4e9, 11, 500, 501, 502, 503, 510]

@@ -49,10 +49,34 @@ static wg_status_t add_sensors(wg_graph_t *graph, const wg_schema_t *sample, wg_
         error);
 }
 
+/* Edges that take their settings from each of the layers. */
+static wg_status_t add_edges(wg_graph_t *graph, const wg_schema_t *sample, wg_error_t *error)
+{
+    wg_port_t port;
+    wg_mailbox_t box;
+    TRY(wg_graph_edge_defaults(graph, &(wg_queue_spec_t){.capacity_records = 77}, error));
+    TRY(wg_mailbox_add(
+        graph, &(wg_mailbox_spec_t){"box", "a", sample, WG_BUNDLE_CONTROL_LANE, .attempts = 1},
+        &box, error));
+    wg_readable_t poison = wg_mailbox_poison(graph, box);
+    TRY(DECLARE(ROUTE(LOGICAL, "box", "failed", "one"), .retain_bytes = 1000000));
+    TRY(wg_edge_add(graph, poison, wg_port_writable(graph, port), NULL, error));
+    TRY(wg_readable_edge_defaults(
+        graph, poison, &(wg_queue_spec_t){WG_PRESSURE_DROP_OLDEST, .durable = true}, error));
+    TRY(DECLARE(ROUTE(LOGICAL, "box", "failed", "two")));
+    TRY(wg_writable_edge_defaults(
+        graph, wg_port_writable(graph, port),
+        &(wg_queue_spec_t){WG_PRESSURE_DROP_NEWEST, .capacity_records = 5, .transient = true},
+        error));
+    return wg_edge_add(graph, poison, wg_port_writable(graph, port),
+                       &(wg_edge_spec_t){.queue.capacity_records = 6}, error);
+}
+
 static wg_status_t add_routes(wg_graph_t *graph, const wg_schema_t *sample, wg_error_t *error)
 {
     wg_port_t left, port;
     TRY(add_sensors(graph, sample, &left, error));
+    TRY(add_edges(graph, sample, error));
     wg_readable_t samples = wg_port_readable(graph, left);
     TRY(DECLARE(ROUTE(LOGICAL, "left", "imu", "sorted"), .retain_bytes = 1000000,
                 .middleware = WG_MIDDLEWARE(

@@ -52,7 +52,8 @@ typedef struct {
     uint64_t capacity_records, capacity_bytes, spill_bytes;
     int64_t deadline_ns;
     uint32_t sample_every;
-    bool durable;
+    bool durable, transient; /* The second keeps a connection from a retained route in memory. */
+    bool unsafe_unbounded;   /* In place of both capacities. */
     const char *key_field, *priority; /* The second is an expression. */
     uint64_t reserved[4];
 } wg_queue_spec_t;
@@ -72,6 +73,12 @@ typedef struct {
     uint64_t reserved[8];
 } wg_mailbox_spec_t;
 
+/* The bundles of RFC E.10, as members of that spec: {"motors", "mast", WG_BUNDLE_CONTROL_LANE}. */
+#define WG_BUNDLE_CONTROL_LANE                                                                     \
+    .delivery = WG_MPSC_SERIAL, .ordering = WG_PRIORITY_STABLE, .lane = WG_LANE_CONTROL
+#define WG_BUNDLE_UNIQUE_PER_MESSAGE                                                               \
+    .delivery = WG_MPMC_UNIQUE, .ordering = WG_WEIGHTED_FAIR, .lane = WG_LANE_CONTROL
+
 typedef struct {
     wg_queue_spec_t queue;     /* Between two routes. */
     uint32_t weight, priority; /* Into a mailbox. */
@@ -86,9 +93,25 @@ WG_API WG_NODISCARD wg_status_t wg_mailbox_add(wg_graph_t *graph, const wg_mailb
 WG_API wg_writable_t wg_mailbox_ingress(const wg_graph_t *graph, wg_mailbox_t mailbox);
 WG_API wg_readable_t wg_mailbox_egress(const wg_graph_t *graph, wg_mailbox_t mailbox);
 
+/* None if it drops poison. */
+WG_API wg_readable_t wg_mailbox_poison(const wg_graph_t *graph, wg_mailbox_t mailbox);
+
 /* Passes the records of a route or an egress to another route or an ingress. `spec` may be NULL. */
 WG_API WG_NODISCARD wg_status_t wg_edge_add(wg_graph_t *graph, wg_readable_t source,
                                             wg_writable_t sink, const wg_edge_spec_t *spec,
                                             wg_error_t *error);
+
+/* Settings for the connections between routes that do not give their own: those into a sink come
+ * first, then those out of a source, and last all. Each overrides the file's `inbound`, `outbound`
+ * or `edges`, and takes no key or priority. */
+WG_API WG_NODISCARD wg_status_t wg_writable_edge_defaults(wg_graph_t *graph, wg_writable_t sink,
+                                                          const wg_queue_spec_t *spec,
+                                                          wg_error_t *error);
+WG_API WG_NODISCARD wg_status_t wg_readable_edge_defaults(wg_graph_t *graph, wg_readable_t source,
+                                                          const wg_queue_spec_t *spec,
+                                                          wg_error_t *error);
+WG_API WG_NODISCARD wg_status_t wg_graph_edge_defaults(wg_graph_t *graph,
+                                                       const wg_queue_spec_t *spec,
+                                                       wg_error_t *error);
 
 #endif
