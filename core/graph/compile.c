@@ -28,9 +28,11 @@ static wg_status_t add_input(compiler_t *compiler, wg_readable_t readable, wg_sh
                        WG_FLOW_MAX_INPUTS);
     port->read = true;
     *shape = wg_port_shape(port);
+    bool timed =
+        port->derived || port->descriptor->time.field[0] || strcmp(shape->clock, "utc") != 0;
     WG_PUSH(compiler->flow->inputs,
             (wg_flow_input_t){port->descriptor, wg_route_id(&port->descriptor->identity.route),
-                              .timed = port->derived || port->descriptor->time.field[0]});
+                              .timed = timed});
     return WG_OK;
 }
 

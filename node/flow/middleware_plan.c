@@ -144,8 +144,9 @@ wg_status_t wg_chain_plan(wg_deployment_t *deployment, const wg_chain_spec_t *sp
     wg_chain_plan_t *plan =
         wg_arena_alloc(&deployment->arena, sizeof *plan + count * sizeof *plan->steps);
     plan->schema = spec->from->schema.type;
-    plan->timed =
-        spec->from->time.field[0] || spec->from->identity.producer_kind == WG_PRODUCER_TRANSFORM;
+    plan->timed = spec->from->time.field[0] ||
+                  spec->from->identity.producer_kind == WG_PRODUCER_TRANSFORM ||
+                  strcmp(wg_descriptor_clock(spec->from), "utc") != 0;
     plan->lateness_ns = WG_NO_TIME;
     planner_t planner = {deployment, spec, plan, spec->at, error};
     WG_YAML_EACH (item, list) {

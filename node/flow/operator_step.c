@@ -82,11 +82,11 @@ wg_status_t wg_operator_step_compile(wg_graph_t *graph, const wg_middleware_t *s
         return wg_fail(error, WG_INVALID,
                        "%s gives other fields, and publishers and readers share one schema" REMEDY,
                        step->op->name);
-    if (strcmp(setup->output_clock, wg_descriptor_clock(from)) != 0 &&
-        strcmp(setup->output_clock, wg_descriptor_clock(into)) != 0)
+    const char *clock = wg_descriptor_clock(wg_flow_route(*out));
+    if (strcmp(clock, wg_descriptor_clock(from)) != 0 &&
+        strcmp(clock, wg_descriptor_clock(into)) != 0)
         return wg_fail(error, WG_INVALID, "%s gives times of clock '%s'; give %s 'clock: %s'",
-                       step->op->name, setup->output_clock,
-                       wg_route_short(&into->identity.route).text, setup->output_clock);
+                       step->op->name, clock, wg_route_short(&into->identity.route).text, clock);
     return WG_OK;
 }
 

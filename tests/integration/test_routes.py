@@ -262,6 +262,8 @@ def test_live_records_overtake_the_backlog_on_a_link_with_a_budget(mesh):
         ("middleware: [{resequence: 1s}]", "holds records back"),
         ("middleware: [{map: {v: v}}]", "second route that derives"),
         ("middleware: [{affine_clock_repair: gps}]", "'clock: gps'"),
+        ("time: {field: t, unit: s}, middleware: [{throttle: {every: 1s, time: processing}}]",
+         "'clock: utc'"),
         ("middleware: [{max_jump: 1h}]", "'time' field"),
         ("middleware: [{rate: 1s}], taints: [TIME_ESTIMATED]", "bear DELIVERY_SAMPLED")]),
     (f"""routes: {{{R}: {{node: a, taints: [TRUST_UNVERIFIED]}},
