@@ -20,7 +20,9 @@ static void admit_record(void *context, uint64_t index, wg_record_t *record)
         return;
     }
     const wg_field_t *fields = self->schema->fields;
-    if (self->time_field >= 0 && record->logical_ns == WG_NO_TIME) {
+    /* A time that an earlier route has found false is not taken up again. */
+    bool disbelieved = record->taints & WG_TIME_UNKNOWN && record->device_ns != WG_NO_TIME;
+    if (self->time_field >= 0 && record->logical_ns == WG_NO_TIME && !disbelieved) {
         record->logical_ns =
             wg_value_time(fields[self->time_field].type, values[self->time_field], self->unit_ns);
         if (record->logical_ns == WG_NO_TIME) {

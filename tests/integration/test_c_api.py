@@ -24,7 +24,7 @@ routes:
     schema: Every
     time: {field: t, unit: s}
     lane: control
-    retain: {max: 5MB, copies: [b]}
+    retain: {max: 5MB, copies: [b], acks: 2}
     aliases: [read.raw.t.every.other]
   read.raw.t.bounded.main: {node: a, retain: true, taints: [TRUST_UNVERIFIED, TIME_ESTIMATED]}
   read.bulk.t.frames.main: {node: a, schema: Job, lazy: true, retain: true}
@@ -103,7 +103,8 @@ def test_a_lazy_source_is_asked_only_for_what_is_opened(mesh, nodes, client):
 def test_a_client_creates_promotes_and_ends_ephemeral_streams(mesh, client):
     a = mesh.node("a")
     mesh.start([client, a.data, "ephemeral"]).wait()
-    assert a.run("replay", "read.logical.app.run.notes").rows == [{"n": 41}]
+    assert a.run("sub", "read.logical.app.run.notes", "--from", "start",
+                 "--count", 1).rows == [{"n": 41}]
     same = "read.ephemeral.app.run.same"
     a.run("ephemeral", same, "--ttl", "1h", "--entropy", 2, "--seed", 7)
     numbers = a.run("replay", "read.ephemeral.app.run.notes.meta.v2").rows

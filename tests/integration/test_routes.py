@@ -166,18 +166,21 @@ def test_a_published_route_corrects_its_clock(mesh):
         (10, ["TIME_REPAIRED"]), (32, ["TIME_REPAIRED"])]
 
 
-@pytest.mark.parametrize("cuts, queue", [
-    ([], ""), ([1, 2, 3, 4, 6, 8, 9], ""), ([], "pressure: block")], ids=["whole", "cut", "queued"])
-def test_a_false_time_is_late_and_a_real_jump_is_believed(mesh, cuts, queue):
+@pytest.mark.parametrize("cuts, source", [
+    ([], R), ([1, 2, 3, 4, 6, 8, 9], R), ([], "read.raw.t.t.copy"), ([], "read.raw.t.t.timed"),
+], ids=["whole", "cut", "connected", "connected with a time field"])
+def test_a_false_time_is_late_and_a_real_jump_is_believed(mesh, cuts, source):
     deploy(mesh, f"""
         routes:
           {R}: {{node: a, schema: Sample, time: {{field: t, unit: s}}, retain: true,
                 middleware: [{{max_jump: 1m}}, {{watermark: 0s}}]}}
+          read.raw.t.t.copy: {{retain: true}}
+          read.raw.t.t.timed: {{retain: true, time: {{field: t, unit: s}}}}
           read.raw.t.t.y:
-            from: {R}
+            from: {source}
             retain: true
-            {queue}
             ops: [{{window: {{width: 10s, aggregate: {{n: count}}, late: read.raw.t.t.late}}}}]
+        connect: [{{from: {R}, to: read.raw.t.t.copy}}, {{from: {R}, to: read.raw.t.t.timed}}]
         """)
     times = [1, 2, 1e9, 3, 2e9, 3e9, 4e9, 11, 500, 501, 502, 503, 510]
     a = mesh.node("a")
