@@ -31,6 +31,9 @@ static bool in_word(char letter)
 static bool sees(parser_t *parser, const char *symbol)
 {
     parser->at += strspn(parser->at, " \t\r\n");
+    /* A no-break space, as in pasted text, cannot be told from a plain one. */
+    while (strncmp(parser->at, "\xc2\xa0", 2) == 0)
+        parser->at += 2 + strspn(parser->at + 2, " \t\r\n");
     size_t size = strlen(symbol);
     return strncmp(parser->at, symbol, size) == 0 &&
            !(in_word(symbol[0]) && in_word(parser->at[size]));

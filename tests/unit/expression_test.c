@@ -9,6 +9,7 @@ static const wg_field_t FIELDS[] = {{"celsius", WG_TYPE_F32}, {"n", WG_TYPE_I32}
 static const char *const CASES[][2] = {
     {"1 + 2 * 3 - 4", "i64 3"},
     {"10 - 3 - 2", "i64 5"},
+    {"10\u00a0- \u00a0 3", "i64 7"},
     {"-(n + 1) * 2", "i64 12"},
     {"n / 2", "f64 -3.5"},
     {"n % 4", "i64 -3"},
