@@ -161,7 +161,16 @@ static wg_batch_t *admit(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch
         return batch;
     uint64_t first = batch->sequence, incarnation = batch->origin.incarnation;
     wg_refusal_t refusal;
-    batch = wg_hooks_run(&writer->party, batch, &refusal);
+    /* A part of this node has nobody to hand a refusal to, so its batch waits for room. */
+    if (home->log && writer->party.caller &&
+        wg_store_check_fit(home->route->mesh->store, batch->columns.size, &refusal.error) !=
+            WG_OK) {
+        refusal.left_out = 0;
+        wg_batch_release(batch);
+        batch = NULL;
+    } else {
+        batch = wg_hooks_run(&writer->party, batch, &refusal);
+    }
     if (refusal.error.status) {
         writer->state.error = refusal.error;
         writer->state.failed = true;

@@ -153,6 +153,14 @@ def test_a_node_keeps_recording_on_a_full_disk(mesh, megabytes):
         a.run("pub", ROUTE, input="more\n")
 
 
+def test_a_record_too_large_for_the_disk_is_refused_and_costs_no_history(mesh):
+    with node_on_disk(mesh, 4) as a:
+        a.run("pub", ROUTE, "--retain", input=TEXT)
+        assert "more than half" in a.run("pub", ROUTE, input="x" * 5000000, status=None).err
+        a.run("pub", ROUTE, input="more\n")
+        assert a.run("replay", ROUTE).out == TEXT + "more\n"
+
+
 def test_a_node_records_on_beside_a_file_that_takes_the_rest_of_its_disk(mesh):
     with node_on_disk(mesh, 8) as a:
         a.run("pub", ROUTE, "--retain", input=numbered(0, 2000, 1000))
