@@ -103,7 +103,7 @@ static void classify(wg_mailbox_run_t *mailbox, const wg_batch_t *batch, wg_lett
         mailbox->key.size = 0;
         wg_value_format(plan->schema->fields[plan->key_field].type, values[plan->key_field],
                         &mailbox->key);
-        record->key = wg_bytes(mailbox->key.data, WG_MIN(mailbox->key.size, WG_KEY_MAX_BYTES));
+        record->key = wg_text_abridge(&mailbox->key, WG_KEY_MAX_BYTES);
     }
     if (plan->priority) {
         wg_item_t item = wg_item_of(batch, record, plan->schema ? values : NULL);

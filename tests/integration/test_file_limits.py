@@ -107,6 +107,8 @@ LIMITS = {
     "idempotence": (1_000_000, lambda n: route(
         "middleware: [idempotent: {key: payload, window: %d}]" % n)),
     "groups": (16, lambda n: mailbox("delivery: mpmc_replicated, groups: [%s]" % listed("g#", n))),
+    "capacity": (100_000_000, lambda n: mailbox(f"delivery: mpsc_serial, capacity: {n}")),
+    "compression": (19, lambda n: route(f"middleware: [compress: {n}]")),
     "lease": (365, lambda n: mailbox(f"delivery: mpsc_serial, lease: {n}d")),
     "primitive": (32, lambda n: sources(n) + "primitives: {p: {kind: fanin, order: arbitrary, "
                   "from: [%s], to: %s}}" % (listed("read.raw.a.a.r#", n), B)),

@@ -32,6 +32,7 @@ writes:
      expires: 1h}}
 mailboxes:
   jobs: {{delivery: mpmc_unique, lease: 1h}}
+  newest: {{delivery: mpsc_serial, schema: {{name: string}}, key: name, ordering: latest_only}}
 raft: {{g: {{members: [a], election: 300ms}}}}
 """
 
@@ -167,9 +168,9 @@ def test_frames_and_batches(a):
             ("1024", ((1025).to_bytes(4, "little"), None)),
             ("past the limit", (HELLO + (10 << 20).to_bytes(4, "little"), None)),
             ("65536 records", batch(65537, payloads=bytes(65537))),
-            ("do not describe", batch(payloads=bytes((8 << 20) + 1))),
-            ("do not describe", batch(key_sizes=[1025], keys=bytes(1025))),
-            ("do not describe", batch(extra_sizes=[16385], extras=bytes(16385)))]:
+            ("8388608", batch(payloads=bytes((8 << 20) + 1))),
+            ("keys of at most 1024", batch(key_sizes=[1025], keys=bytes(1025))),
+            ("extras of at most 16384", batch(extra_sizes=[16385], extras=bytes(16385)))]:
         with contextlib.closing(Wire(a, greeting=greeting)) as wire:
             if message:
                 wire.expect("credit")
@@ -236,6 +237,10 @@ def test_long_keys_stay_apart(a):
     first, same, other = (row["envelope"]["key"] for row in rows)
     assert first == same != other and first.startswith("ké") and len(first.encode()) <= 1024
     assert [row["name"] for row in rows] == names
+
+    a.run("pub", "write.internal.newest.mailbox.ingress", "--format", "csv",
+          input="\n".join(["name", *names]))
+    assert [row["name"] for row in a.run("take", "newest", "--count", 2).rows] == names[1:]
 
 
 def test_a_page_of_rows(a, wire):
