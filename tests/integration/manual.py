@@ -39,15 +39,17 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOT_RUN = {
     r"\./dev ": "it builds in the checkout, and may install packages",
     r"sudo apt ": "it changes the system; `./dev package --check` installs the package",
+    r"sudo ldconfig": "it changes the system",
     r"sudo systemctl ": "it needs a booted systemd; test_fleet.py runs the unit's command",
 }
-PROGRAMS = """arm-none-eabi-gcc as bash cat cmake cp curl date head ld make mkdir pkg-config
+PROGRAMS = """arm-none-eabi-gcc as cat cp curl date head ld make mkdir pkg-config
     qemu-system-arm seq sleep tail zstd""".split()
 SANITIZERS = os.environ.get("WIREGRAPH_SANITIZED")
 STAND_INS = {
     "sudo": 'exec "$@"',
     "ssh": 'export WIREGRAPH_DATA="$HOME/hosts/$1"; shift; exec "$@"',
     "cc": f'exec {shutil.which("cc")} {f"-fsanitize={SANITIZERS}" if SANITIZERS else ""} "$@"',
+    "cmake": f'PATH={shlex.quote(os.environ["PATH"])} exec cmake "$@"',
     "python3": f'exec {sys.executable} "$@"',
     "pip": f'exec {sys.executable} -m pip "$@" --no-index --no-build-isolation --target "$HOME/py"',
 }
@@ -71,8 +73,8 @@ def shell_commands(block):
         prompt = re.match(r"([\w-]*)\$ +", line)
         if block.language == "console" and not prompt:
             found[-1][2].append(line)
-        elif command := re.sub(r"(^|\s+)#.*", "", line[prompt.end():] if prompt else line):
-            found.append((prompt and prompt[1], command, []))
+        elif text := re.sub(r"(^|\s+)#.*", "", line[prompt.end():] if prompt else line):
+            found += [(prompt and prompt[1], command, []) for command in text.split(" && ")]
     return found
 
 
@@ -111,6 +113,7 @@ class Reader:
             self.write(f"bin/{name}", f"#!/bin/sh\n{script}\n").chmod(0o755)
         for program in [*filter(None, map(shutil.which, PROGRAMS)), WIREGRAPH, f"{WIREGRAPH}-sim"]:
             (self.folder / "bin" / os.path.basename(program)).symlink_to(program)
+        self.write(".curlrc", "fail\n")
         (self.folder / "build").symlink_to(BUILD)
         for name in "examples", "sdk", "sim":
             if any(f"{name}/" in block.text for block in self.blocks):
@@ -179,7 +182,7 @@ class Reader:
 
     def install(self):
         if not (self.folder / "usr/local/include").exists():
-            self.mesh.start(["cmake", "--install", BUILD], env={"DESTDIR": str(self.folder)}).wait()
+            self.shell("cmake --install build").wait()
 
     def follow(self, before=None):
         """Goes on to the first block that has that text, or to the end."""
