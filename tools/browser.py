@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import os
 import select
@@ -113,6 +112,3 @@ class Browser:
         """Into the page's first field, in place of what it holds."""
         self.act("main input", "element.focus(), element.select()")
         self.call("Input.insertText", text=text)
-
-    def screenshot(self, path: Path) -> None:
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
