@@ -14,6 +14,7 @@ struct wg_inbound {
     wg_writer_t *writer;
     wg_short_text_t key;
     uint8_t note;
+    wg_buffer_t topic;
 };
 
 static void write_note(wg_inbound_t *self, uint8_t note)
@@ -78,8 +79,11 @@ void wg_inbound_take(wg_inbound_t *self, const char *topic, wg_bytes_t payload)
 {
     const wg_descriptor_t *descriptor = self->descriptor;
     wg_record_t record = wg_record(payload);
-    if (!descriptor->ordering.key_field[0])
-        record.key = wg_bytes(topic, WG_MIN(strlen(topic), WG_KEY_MAX_BYTES));
+    if (!descriptor->ordering.key_field[0]) {
+        self->topic.size = 0;
+        wg_buffer_append(&self->topic, topic, strlen(topic));
+        record.key = wg_text_abridge(&self->topic, WG_KEY_MAX_BYTES);
+    }
     wg_error_t error;
     wg_batch_t *batch = NULL;
     if (payload.size > WG_RECORD_MAX_BYTES)
@@ -111,5 +115,6 @@ void wg_inbound_drain(wg_inbound_t *self)
 void wg_inbound_close(wg_inbound_t *self)
 {
     wg_writer_close(self->writer);
+    wg_buffer_free(&self->topic);
     free(self);
 }

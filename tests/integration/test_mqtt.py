@@ -86,6 +86,17 @@ def test_messages_become_records_and_a_bad_one_a_gap(mesh):
     until(lambda: "not authorised" in a.log, "the refusal")
 
 
+def test_long_topics_stay_apart_as_keys(mesh):
+    deploy(mesh, f"in: [{{topic: t/+, route: {IN}}}]")
+    broker = start_broker(mesh)
+    a = mesh.node("a")
+    until(lambda: "SUBACK" in broker.err, "the bridge to subscribe")
+    for last in "ab":
+        client(mesh, "mosquitto_pub", "-t", "t/" + "x" * 2000 + last, "-m", '{"n": 1}').wait()
+    rows = a.run("sub", IN, "--from", "start", "--count", 2, "--envelope").rows
+    assert len({row["envelope"]["key"] for row in rows}) == 2
+
+
 def send(mesh, n, *more):
     client(mesh, "mosquitto_pub", "-t", "t", "-m", json.dumps({"n": n}), *more).wait()
 
