@@ -1,32 +1,22 @@
 #include "node/host/load.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <fcntl.h>
+#include <unistd.h>
 
-#include "core/base/text.h"
-
-enum { READ_BYTES = 64 << 10 };
+#include "core/base/host/files.h"
 
 wg_status_t wg_file_load(const char *path, size_t limit_bytes, wg_buffer_t *out, wg_error_t *error)
 {
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
-    if (!file)
+    bool piped = strcmp(path, "-") == 0;
+    int fd = piped ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
         return wg_fail(error, WG_INVALID, "cannot open %s: %s", path, strerror(errno));
-    size_t total = 0, got;
-    do {
-        got = fread(wg_buffer_reserve(out, READ_BYTES), 1, READ_BYTES, file);
-        out->size += got;
-        total += got;
-    } while (got == READ_BYTES && total <= limit_bytes);
-    wg_status_t status = WG_OK;
-    if (ferror(file))
-        status = wg_fail(error, WG_INVALID, "cannot read %s: %s", path, strerror(errno));
-    else if (total > limit_bytes)
-        status = wg_fail(error, WG_INVALID, "%s is larger than the limit of %s",
-                         file == stdin ? "the input" : path, wg_limit_text(limit_bytes).text);
-    if (file != stdin)
-        fclose(file);
-    return status;
+    wg_error_t why;
+    wg_status_t status = wg_fd_read(fd, piped ? "the input" : path, limit_bytes, out, &why);
+    if (!piped)
+        close(fd);
+    return status == WG_OK ? WG_OK : wg_fail(error, WG_INVALID, "%s", why.message);
 }
 
 wg_status_t wg_deployment_load(const char *path, wg_deployment_t **out, wg_error_t *error)

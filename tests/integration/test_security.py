@@ -1,13 +1,15 @@
 """Enrolment, mutual TLS, sealed gossip, revocation and renewal."""
 
 import os
+import socket
 import ssl
 import stat
+import subprocess
 import time
 
 import pytest
 
-from harness import WIREGRAPH, clock_at, numbered, until
+from harness import PATIENCE, WIREGRAPH, clock_at, numbered, until
 from secured import Client, SecureWire, await_log, credentials, enrolled, founder, invite, secured
 from wire import framed, pb
 
@@ -21,6 +23,17 @@ def assert_serves(node):
 def refused_run(mesh, name, *options, status=1):
     return mesh.run("run", "--node", name, "--listen", "127.0.0.1:0", *options,
                     "--data", mesh.folder / f"refused-{len(mesh.processes)}", status=status).err
+
+
+def test_a_token_can_come_from_a_socket_as_it_does_under_ssh(mesh):
+    a, = secured(mesh, "a")
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(invite(a, "b").encode())
+        ours.shutdown(socket.SHUT_WR)
+        subprocess.run([WIREGRAPH, "enrol", "--token-file", "-", "--data", mesh.folder / "b"],
+                       stdin=theirs, timeout=PATIENCE, check=True)
+    assert (mesh.folder / "b/credentials/identity.pem").exists()
 
 
 def test_enrolled_nodes_and_a_client_stream_over_tls(mesh):

@@ -34,23 +34,29 @@ static wg_path_t parent_of(const char *path)
     return parent;
 }
 
+wg_status_t wg_fd_read(int fd, const char *name, size_t max_bytes, wg_buffer_t *out,
+                       wg_error_t *error)
+{
+    size_t start = out->size;
+    for (ssize_t got = 1; got;) {
+        got = read(fd, wg_buffer_reserve(out, READ_STEP), READ_STEP);
+        if (got < 0 && errno != EINTR)
+            return wg_fail(error, WG_IO, "cannot read %s: %s", name, strerror(errno));
+        out->size += (size_t)WG_MAX(got, 0);
+        if (out->size - start > max_bytes)
+            return wg_fail(error, WG_LIMIT, "%s is larger than the limit of %s", name,
+                           wg_limit_text(max_bytes).text);
+    }
+    return WG_OK;
+}
+
 wg_status_t wg_file_read(const char *path, size_t max_bytes, wg_buffer_t *out, wg_error_t *error)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return wg_fail(error, errno == ENOENT ? WG_NOT_FOUND : WG_IO, "cannot read %s: %s", path,
                        strerror(errno));
-    wg_status_t status = WG_OK;
-    size_t start = out->size;
-    for (ssize_t got = 1; got && status == WG_OK;) {
-        got = read(fd, wg_buffer_reserve(out, READ_STEP), READ_STEP);
-        if (got < 0 && errno != EINTR)
-            status = wg_fail(error, WG_IO, "cannot read %s: %s", path, strerror(errno));
-        out->size += (size_t)WG_MAX(got, 0);
-        if (out->size - start > max_bytes)
-            status = wg_fail(error, WG_LIMIT, "%s is larger than %s", path,
-                             wg_limit_text(max_bytes).text);
-    }
+    wg_status_t status = wg_fd_read(fd, path, max_bytes, out, error);
     close(fd);
     return status;
 }

@@ -16,6 +16,9 @@ bool wg_path_exists(const char *path);
 
 /* Appends the file to `out`. WG_NOT_FOUND if there is none, WG_LIMIT if it is larger. */
 wg_status_t wg_file_read(const char *path, size_t max_bytes, wg_buffer_t *out, wg_error_t *error);
+/* The same for what is left of an open one, which messages call `name`. */
+wg_status_t wg_fd_read(int fd, const char *name, size_t max_bytes, wg_buffer_t *out,
+                       wg_error_t *error);
 /* Writes beside it, syncs and renames. The file belongs to the owner of its folder. */
 wg_status_t wg_file_replace(const char *path, wg_bytes_t content, unsigned mode, wg_error_t *error);
 /* Gives what root has made in a service's folder to that service. False with errno set. */

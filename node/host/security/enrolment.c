@@ -5,6 +5,7 @@
 #include "core/base/varint.h"
 #include "links/host/sockets.h"
 #include "links/splice.h"
+#include "node/host/load.h"
 #include "proto/message.h"
 
 #define ANSWER_NS WG_SECONDS(30)
@@ -22,8 +23,7 @@ wg_status_t wg_token_find(const wg_arguments_t *arguments, const char *given, wg
     if (!file)
         return given ? wg_token_parse(wg_text(given), token, error) : WG_OK;
     wg_buffer_t text = {0};
-    wg_status_t status =
-        wg_file_read(strcmp(file, "-") != 0 ? file : "/dev/stdin", TOKEN_MAX_BYTES, &text, error);
+    wg_status_t status = wg_file_load(file, TOKEN_MAX_BYTES, &text, error);
     if (status == WG_OK)
         status = wg_token_parse(wg_buffer_bytes(&text), token, error);
     wg_secret_free(&text);
