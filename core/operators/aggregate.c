@@ -12,12 +12,10 @@ typedef struct {
 static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *error)
 {
     const spec_t *spec = untyped;
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
+    config_t *config = wg_setup_config(setup, sizeof *config);
     config->spec = spec;
-    setup->config = config;
     WG_TRY(wg_setup_keying(setup, &spec->keying, &config->key, error));
-    wg_row_t output = {.count = config->key->count};
-    memcpy(output.fields, config->key->fields, sizeof config->key->fields);
+    wg_row_t output = wg_row_of_key(config->key);
     WG_TRY(wg_summary_plan(setup, &spec->fields, &config->plan, &output, error));
     return wg_setup_output(setup, output.fields, output.count, error);
 }
@@ -25,8 +23,7 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
 static void process(wg_stage_t *stage, const wg_item_t *item)
 {
     const config_t *config = stage->config;
-    wg_cell_t *cell = wg_cell_put(stage, wg_stage_key(stage, config->key, item, (wg_bytes_t){0}),
-                                  config->plan.bytes);
+    wg_cell_t *cell = wg_cell_of(stage, config->key, item, config->plan.bytes);
     if (!cell)
         return;
     wg_summary_t *summary = cell->value;

@@ -11,9 +11,8 @@ typedef struct {
 static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *error)
 {
     const spec_t *spec = untyped;
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
+    config_t *config = wg_setup_config(setup, sizeof *config);
     config->quiet_ns = setup->delay_ns = spec->quiet_ns;
-    setup->config = config;
     setup->adds = WG_DELIVERY_COALESCED;
     WG_TRY(wg_setup_timing(setup, &spec->timing, WG_SORTED, error));
     /* Silence is the very thing that it waits for, so it cannot wait for a later record. */

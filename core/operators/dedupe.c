@@ -11,13 +11,12 @@ typedef struct {
 static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *error)
 {
     const spec_t *spec = untyped;
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
+    config_t *config = wg_setup_config(setup, sizeof *config);
     config->within_ns = spec->within_ns;
     if (spec->by)
         WG_TRY(wg_setup_blame(
             setup, &spec->by, NULL,
             wg_shape_key(&wg_setup_step(setup)->input, spec->by, &config->by, error)));
-    setup->config = config;
     setup->budget_bytes = spec->budget_bytes;
     setup->timing.basis = spec->basis;
     setup->repairs = WG_DELIVERY_DUPLICATED;

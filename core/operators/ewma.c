@@ -22,8 +22,7 @@ typedef struct {
 static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *error)
 {
     const spec_t *spec = untyped;
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
-    setup->config = config;
+    config_t *config = wg_setup_config(setup, sizeof *config);
     config->spec = spec;
     WG_TRY(wg_setup_field(setup, &spec->field, &config->field, error));
     config->count = setup->input->count;
@@ -47,8 +46,7 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
 static void process(wg_stage_t *stage, const wg_item_t *item)
 {
     const config_t *config = stage->config;
-    wg_cell_t *cell = wg_cell_put(stage, wg_stage_key(stage, config->key, item, (wg_bytes_t){0}),
-                                  sizeof(average_t));
+    wg_cell_t *cell = wg_cell_of(stage, config->key, item, sizeof(average_t));
     if (!cell)
         return;
     wg_cell_forget(stage, cell, item, config->spec->forget_ns);

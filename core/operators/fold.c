@@ -72,9 +72,8 @@ static wg_status_t settle_state(wg_setup_t *setup, config_t *config, wg_expressi
 static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *error)
 {
     const spec_t *spec = untyped;
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
+    config_t *config = wg_setup_config(setup, sizeof *config);
     config->spec = spec;
-    setup->config = config;
     setup->state_bytes = sizeof(scratch_t);
     WG_TRY(wg_setup_keying(setup, &spec->keying, &config->key, error));
     const wg_operator_t *op = wg_setup_step(setup)->op;

@@ -15,9 +15,8 @@ enum { UNKNOWN, OFF, ON };
 static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *error)
 {
     const spec_t *spec = untyped;
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
+    config_t *config = wg_setup_config(setup, sizeof *config);
     config->spec = spec;
-    setup->config = config;
     WG_TRY(wg_setup_expression(setup, &spec->value, WG_TYPE_F64, &config->value, error));
     if (!(spec->low < spec->high))
         return wg_setup_fail(setup, &spec->low, error, "'low' must be below 'high'");
@@ -36,8 +35,7 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
 static void process(wg_stage_t *stage, const wg_item_t *item)
 {
     const config_t *config = stage->config;
-    wg_cell_t *cell =
-        wg_cell_put(stage, wg_stage_key(stage, config->key, item, (wg_bytes_t){0}), 1);
+    wg_cell_t *cell = wg_cell_of(stage, config->key, item, 1);
     if (!cell)
         return;
     wg_cell_forget(stage, cell, item, config->spec->forget_ns);

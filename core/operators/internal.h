@@ -61,6 +61,13 @@ static inline void wg_ancestry_widen(wg_ancestry_t *into, const wg_ancestry_t *f
     }
 }
 
+/* As wg_cell_put, under the record's key. */
+static inline wg_cell_t *wg_cell_of(wg_stage_t *stage, const wg_key_t *key, const wg_item_t *item,
+                                    size_t size)
+{
+    return wg_cell_put(stage, wg_stage_key(stage, key, item, (wg_bytes_t){0}), size);
+}
+
 /* Has the cell of a key forgotten after that much silence, unless it is 0. */
 static inline void wg_cell_forget(wg_stage_t *stage, const wg_cell_t *cell, const wg_item_t *item,
                                   int64_t forget_ns)
@@ -98,6 +105,14 @@ extern const char *const wg_time_basis_names[];
         WG_PARAMETER("time", CHOICE, timing.basis, 0, wg_time_basis_names)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* Zeroed room that becomes the stage's `config`. */
+static inline void *wg_setup_config(wg_setup_t *setup, size_t size)
+{
+    void *config = wg_setup_alloc(setup, size);
+    setup->config = config;
+    return config;
+}
+
 /* Applies the keying to the setup, and gives the key. */
 WG_NODISCARD wg_status_t wg_setup_keying(wg_setup_t *setup, const wg_keying_t *keying,
                                          const wg_key_t **key, wg_error_t *error);
@@ -114,6 +129,14 @@ typedef struct {
     wg_field_t fields[WG_FIELDS_MAX];
     const wg_expression_t *expressions[WG_FIELDS_MAX];
 } wg_row_t;
+
+/* The fields of a key, with no expressions. */
+static inline wg_row_t wg_row_of_key(const wg_key_t *key)
+{
+    wg_row_t row = {.count = key->count};
+    memcpy(row.fields, key->fields, sizeof key->fields);
+    return row;
+}
 
 /* Adds a field with no expression. */
 WG_NODISCARD wg_status_t wg_row_declare(wg_row_t *row, const char *name, wg_type_t type,

@@ -95,10 +95,9 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
 {
     const spec_t *spec = untyped;
     const wg_pairing_t *pairing = &spec->pairing;
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
+    config_t *config = wg_setup_config(setup, sizeof *config);
     config->reach_ns[LEFT] = WG_MAX(spec->within_ns, spec->after_ns);
     config->reach_ns[RIGHT] = WG_MAX(spec->within_ns, spec->before_ns);
-    setup->config = config;
     setup->state_bytes = sizeof(state_t);
     WG_TRY(wg_pair_keys(setup, pairing, pairing->on,
                         pairing->with_on ? pairing->with_on : pairing->on, &config->plan, error));

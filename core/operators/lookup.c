@@ -73,8 +73,7 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
     const spec_t *spec = untyped;
     wg_step_t *step = wg_setup_step(setup);
     bool mirror = step->op == &wg_op_mirror_join;
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
-    setup->config = config;
+    config_t *config = wg_setup_config(setup, sizeof *config);
     setup->state_bytes = sizeof(uint64_t); /* Counts the records with no row. */
     step->flow->inputs.items[step->side_input].table = true;
     step->flow->inputs.items[step->side_input].awaited = !spec->as_of;

@@ -11,9 +11,8 @@ typedef struct {
 static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *error)
 {
     const spec_t *spec = untyped;
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
+    config_t *config = wg_setup_config(setup, sizeof *config);
     config->by_time = spec->by_time;
-    setup->config = config;
     setup->holds = true;
     if (spec->by_time)
         WG_TRY(wg_setup_one_clock(setup, error));

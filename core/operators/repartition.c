@@ -21,9 +21,8 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
 {
     const spec_t *spec = untyped;
     wg_step_t *step = wg_setup_step(setup);
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
+    config_t *config = wg_setup_config(setup, sizeof *config);
     config->count = (size_t)spec->count;
-    setup->config = config;
     setup->state_bytes = sizeof(state_t);
     setup->budget_bytes = spec->budget_bytes;
     setup->may_add = spec->timing.idle_ns ? WG_IDLE_TAINTS : 0;

@@ -17,9 +17,8 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
     if (spec->one_in &&
         (timing->basis || timing->lateness_ns || timing->idle_ns || timing->late.id))
         return wg_setup_fail(setup, &spec->one_in, error, "'one_in' counts, and takes no times");
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
+    config_t *config = wg_setup_config(setup, sizeof *config);
     config->spec = spec;
-    setup->config = config;
     setup->adds = WG_DELIVERY_SAMPLED;
     WG_TRY(wg_setup_keying(setup, &spec->keying, &config->key, error));
     if (spec->one_in)
@@ -34,8 +33,7 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
 static void count(wg_stage_t *stage, const wg_item_t *item)
 {
     const config_t *config = stage->config;
-    wg_cell_t *cell = wg_cell_put(stage, wg_stage_key(stage, config->key, item, (wg_bytes_t){0}),
-                                  sizeof(uint64_t));
+    wg_cell_t *cell = wg_cell_of(stage, config->key, item, sizeof(uint64_t));
     if (!cell)
         return;
     uint64_t *seen = cell->value;

@@ -228,12 +228,13 @@ void wg_summary_add_each(const wg_summary_plan_t *plan, const wg_run_t *run,
         struct wg_measure measure = plan->measures[m];
         if (!measure.argument)
             continue;
-            /* The commonest measures get a loop of their own. */
+
 #define EACH(statistic, type)                                                                      \
     for (size_t i = 0; i < count; i++)                                                             \
     measure_in(statistic, type, &summaries[i]->words[measure.word], &places[i],                    \
                wg_column_at(column, rows[i]))
         wg_field_column_t column = arguments[m];
+        /* The commonest measures get a loop of their own. */
         bool real = wg_type_is_float(measure.type);
         if (real && (measure.statistic == WG_SUM_OF || measure.statistic == WG_MEAN_OF))
             EACH(WG_SUM_OF, WG_TYPE_F64);

@@ -1,5 +1,4 @@
-/* Passes the first records of a key, and drops the rest until the period that they began is over.
- */
+/* Passes the first records of a key, and drops the rest of the period that they began. */
 #include "core/operators/internal.h"
 
 typedef wg_throttle_spec_t spec_t;
@@ -12,9 +11,8 @@ typedef struct {
 static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *error)
 {
     const spec_t *spec = untyped;
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
+    config_t *config = wg_setup_config(setup, sizeof *config);
     config->spec = spec;
-    setup->config = config;
     setup->adds = WG_DELIVERY_SAMPLED;
     setup->timing.basis = spec->basis;
     WG_TRY(wg_setup_one_clock(setup, error));

@@ -68,10 +68,9 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
 {
     const spec_t *spec = untyped;
     WG_TRY(check_extent(setup, spec, error));
-    config_t *config = wg_setup_alloc(setup, sizeof *config);
+    config_t *config = wg_setup_config(setup, sizeof *config);
     config->spec = spec;
     config->slide_ns = spec->slide_ns ? spec->slide_ns : spec->width_ns;
-    setup->config = config;
     setup->state_bytes = sizeof(state_t);
     setup->may_add = WG_DELIVERY_DROPPED;
     WG_TRY(wg_setup_keying(setup, &spec->keying, &config->key, error));
@@ -79,8 +78,7 @@ static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *
     if (!spec->gap_ns && !spec->trigger_records && spec->timing.basis == WG_EVENT_TIME)
         wg_setup_step(setup)->shortcut = &SHORTCUT;
 
-    wg_row_t output = {.count = config->key->count};
-    memcpy(output.fields, config->key->fields, sizeof config->key->fields);
+    wg_row_t output = wg_row_of_key(config->key);
     WG_TRY(wg_row_declare(&output, "window_start", WG_TYPE_F64, error));
     WG_TRY(wg_row_declare(&output, "window_end", WG_TYPE_F64, error));
     WG_TRY(wg_summary_plan(setup, &spec->aggregate, &config->plan, &output, error));

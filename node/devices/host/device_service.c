@@ -160,7 +160,6 @@ const wg_service_t wg_device_service = {.name = "devices",
                                         .order = 10,
                                         .needs_host = true,
                                         .declare = declare,
-
                                         .release = release,
                                         .start = start,
                                         .prepare = prepare,
