@@ -144,7 +144,7 @@ static void deliver_together(reading_t *reading, uint64_t index, const wg_record
     }
 }
 
-void wg_inlet_push(wg_pipeline_t *pipeline, size_t index, const wg_batch_t *batch)
+static void push_records(wg_pipeline_t *pipeline, size_t index, const wg_batch_t *batch)
 {
     const wg_flow_t *flow = pipeline->flow;
     const wg_flow_input_t *input = &flow->inputs.items[index];
@@ -181,4 +181,24 @@ void wg_inlet_push(wg_pipeline_t *pipeline, size_t index, const wg_batch_t *batc
         for (wg_record_t record; wg_records_next(&records, &record);)
             deliver(&reading, records.index - 1, &record);
     }
+}
+
+static void pass_gap(wg_pipeline_t *pipeline, const wg_inlet_t *inlet, const wg_batch_t *batch)
+{
+    for (wg_running_stage_t *stage = inlet->entry; stage; stage = stage->next) {
+        if (stage->step->op->gap) {
+            stage->step->op->gap(&stage->stage);
+            stage->woken = true;
+        }
+    }
+    wg_outlet_add_gap(&pipeline->outlets[0], (wg_gap_t){WG_GAP_UPSTREAM, batch->gap.missing});
+}
+
+void wg_pipeline_push(wg_pipeline_t *pipeline, size_t input, const wg_batch_t *batch)
+{
+    pipeline->inlets[input].heard_ns = pipeline->now_ns;
+    if (batch->gap.cause)
+        pass_gap(pipeline, &pipeline->inlets[input], batch);
+    else
+        push_records(pipeline, input, batch);
 }

@@ -88,12 +88,8 @@ static inline wg_running_stage_t *wg_running(const wg_stage_t *stage)
 
 /* Gives a record to a stage, or with NULL to the output. */
 void wg_stage_deliver(wg_pipeline_t *pipeline, wg_running_stage_t *stage, const wg_item_t *item);
-/* Gives the records of a batch, from the input of that index, to the stages. */
-void wg_inlet_push(wg_pipeline_t *pipeline, size_t index, const wg_batch_t *batch);
 void wg_outlet_add(wg_pipeline_t *pipeline, size_t output, const wg_item_t *item);
-/* The record as it goes to an output, valid until the next call. */
-wg_record_t wg_outlet_record(wg_pipeline_t *pipeline, const wg_schema_t *schema,
-                             const wg_key_t *key, const wg_item_t *item);
+void wg_outlet_add_gap(wg_outlet_t *outlet, wg_gap_t gap);
 const wg_item_t *wg_item_unpack(const wg_step_t *step, wg_bytes_t packed, wg_unpacked_t *into);
 
 /* Time; see watermarks.c. */

@@ -1,15 +1,10 @@
-/* CSV as people save it: finds the header and the separator, and reads numbers as they are
- * spelled. */
+/* CSV as people save it: finds the separator, the header and the rows. */
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "node/format/escape.h"
 #include "node/format/importer.h"
-#include "node/format/json.h"
 
-enum { TITLES_MAX = 20, NUMBER_MAX = 64, SHOWN_MAX = 80 };
-
-#define SHOWN(text) (int)WG_MIN((text).size, SHOWN_MAX), (const char *)(text).data
+enum { TITLES_MAX = 20 };
 
 static size_t filled_cells(const wg_csv_row_t *row)
 {
@@ -69,7 +64,8 @@ static wg_status_t check_names(const wg_importer_t *importer, wg_error_t *error)
     for (size_t i = 0; i < importer->names.cells.count; i++) {
         for (size_t k = 0; k < i; k++) {
             if (wg_trim(names[i]).size && wg_bytes_equal(wg_trim(names[i]), wg_trim(names[k])))
-                return wg_fail(error, WG_INVALID, "two columns are named '%.*s'", SHOWN(names[i]));
+                return wg_fail(error, WG_INVALID, "two columns are named '%.*s'",
+                               WG_SHOWN(names[i]));
         }
     }
     return WG_OK;
@@ -83,16 +79,16 @@ static wg_status_t bind_columns(wg_importer_t *importer, wg_error_t *error)
         int field = wg_import_field(importer, names[i]);
         WG_PUSH(importer->fields, field);
         if (field >= 0 && source[field])
-            return wg_fail(error, WG_INVALID,
-                           "columns '%.*s' and '%.*s' both fit field %s; choose with --map",
-                           SHOWN(*source[field]), SHOWN(names[i]), schema->fields[field].name);
+            return wg_fail(
+                error, WG_INVALID, "columns '%.*s' and '%.*s' both fit field %s; choose with --map",
+                WG_SHOWN(*source[field]), WG_SHOWN(names[i]), schema->fields[field].name);
         if (field >= 0)
             source[field] = &names[i];
     }
     for (size_t i = 0; i < schema->count; i++) {
         if (!source[i] && importer->mapped[i].data)
             return wg_fail(error, WG_INVALID, "the header has no column '%.*s' to map to field %s",
-                           SHOWN(importer->mapped[i]), schema->fields[i].name);
+                           WG_SHOWN(importer->mapped[i]), schema->fields[i].name);
         if (!source[i] && !importer->spec.partial)
             return wg_fail(error, WG_INVALID,
                            "the header has no column for field %s; name one with --map 'COLUMN=%s'",
@@ -101,7 +97,7 @@ static wg_status_t bind_columns(wg_importer_t *importer, wg_error_t *error)
     for (size_t i = 0; i < importer->fields.count; i++) {
         if (importer->fields.items[i] < 0 && wg_trim(names[i]).size)
             wg_import_note(importer, "column '%.*s' is left out: schema %s has no such field",
-                           SHOWN(names[i]), schema->name);
+                           WG_SHOWN(names[i]), schema->name);
     }
     return WG_OK;
 }
@@ -115,13 +111,12 @@ static wg_status_t no_header(const wg_importer_t *importer, wg_error_t *error)
     for (size_t i = 0; i < importer->schema->count; i++) {
         if (importer->mapped[i].data)
             return wg_fail(error, WG_INVALID, "the header has no column '%.*s' to map to field %s",
-                           SHOWN(importer->mapped[i]), importer->schema->fields[i].name);
+                           WG_SHOWN(importer->mapped[i]), importer->schema->fields[i].name);
     }
     const char *name = importer->schema->fields[0].name;
     return wg_fail(error, WG_INVALID,
                    "found no header that names a field such as %s, after at most %d title rows; "
-                   "add one, or name "
-                   "its columns with --map 'COLUMN=%s'",
+                   "add one, or name its columns with --map 'COLUMN=%s'",
                    name, TITLES_MAX, name);
 }
 
@@ -223,123 +218,6 @@ static wg_status_t read_title_or_header(wg_importer_t *importer, role_t role, wg
     return WG_OK;
 }
 
-/* Whether the mark at `at` could be setting off thousands, as in 1,234. */
-static bool could_group(wg_bytes_t number, size_t at)
-{
-    size_t sign = number.data[0] == '-' || number.data[0] == '+';
-    return at > sign && at <= sign + 3 && number.data[sign] != '0' && number.size == at + 4 &&
-           isdigit(number.data[at + 2]) && isdigit(number.data[at + 3]);
-}
-
-/* Gives a number a decimal point, in `copy` if it must change. */
-static wg_status_t settle_decimal(wg_importer_t *importer, wg_bytes_t *number,
-                                  uint8_t copy[NUMBER_MAX], wg_error_t *error)
-{
-    const uint8_t *comma = memchr(number->data, ',', number->size);
-    const uint8_t *point = memchr(number->data, '.', number->size);
-    if ((!comma && !point) || (comma && point) || number->size > NUMBER_MAX)
-        return WG_OK;
-    wg_decimal_t shown = comma ? WG_DECIMAL_COMMA : WG_DECIMAL_POINT;
-    size_t at = (size_t)((comma ? comma : point) - number->data);
-    bool doubtful = could_group(*number, at);
-    if (importer->decimal != shown &&
-        (importer->spec.decimal || (doubtful && (comma || importer->decimal))))
-        return wg_fail(error, WG_INVALID,
-                       "the %s in '%.*s' may set off thousands; remove it, or give --decimal %s",
-                       comma ? "comma" : "point", SHOWN(*number), comma ? "comma" : "point");
-    if (!doubtful)
-        importer->decimal = shown;
-    if (comma && !memchr(comma + 1, ',', number->size - at - 1)) {
-        memcpy(copy, number->data, number->size);
-        copy[at] = '.';
-        number->data = copy;
-    }
-    return WG_OK;
-}
-
-static wg_status_t read_cell(wg_importer_t *importer, int field, wg_bytes_t cell, wg_error_t *error)
-{
-    uint8_t copy[NUMBER_MAX];
-    wg_type_t type = importer->schema->fields[field].type;
-    if (type == WG_TYPE_F32 || type == WG_TYPE_F64) {
-        cell = wg_trim(cell);
-        WG_TRY(settle_decimal(importer, &cell, copy, error));
-    } else if (type == WG_TYPE_STRING || type == WG_TYPE_BYTES) {
-        cell = wg_csv_text(cell);
-    }
-    return wg_import_value(importer, field, cell, error);
-}
-
-static wg_status_t read_fields(wg_importer_t *importer, size_t count, wg_error_t *error)
-{
-    memset(importer->filled, 0, sizeof importer->filled);
-    for (size_t i = 0; i < count; i++) {
-        int field = importer->fields.items[i];
-        if (field >= 0 && read_cell(importer, field, importer->row.cells.items[i], error) != WG_OK)
-            return wg_error_wrap(error, WG_INVALID, "line %" PRIu64 ", field %s (column %zu)",
-                                 importer->line, importer->schema->fields[field].name, i + 1);
-    }
-    return wg_import_finish(importer, error);
-}
-
-static bool is_json_number(wg_bytes_t text)
-{
-    json_t *value = json_loadb((const char *)text.data, text.size, JSON_DECODE_ANY, NULL);
-    bool number = json_is_number(value) && wg_trim(text).size == text.size;
-    json_decref(value);
-    return number;
-}
-
-static wg_status_t read_as_object(wg_importer_t *importer, size_t count, wg_error_t *error)
-{
-    wg_buffer_t *out = &importer->payload;
-    out->size = 0;
-    wg_buffer_byte(out, '{');
-    for (size_t i = 0; i < count; i++) {
-        wg_bytes_t name = wg_trim(importer->names.cells.items[i]);
-        wg_bytes_t cell = importer->row.cells.items[i];
-        if (name.size == 0 && cell.size == 0)
-            continue;
-        if (!wg_utf8_valid(cell) || !wg_utf8_valid(name) || name.size == 0)
-            return wg_fail(error, WG_INVALID, "line %" PRIu64 ", column %zu: %s", importer->line,
-                           i + 1,
-                           name.size ? "the text is not UTF-8; save the file as UTF-8"
-                                     : "the header gives it no name");
-        if (out->size > 1)
-            wg_buffer_byte(out, ',');
-        wg_escape_json(wg_csv_text(name), out);
-        wg_buffer_byte(out, ':');
-        if (is_json_number(cell))
-            wg_buffer_append(out, cell.data, cell.size);
-        else
-            wg_escape_json(wg_csv_text(cell), out);
-    }
-    wg_buffer_byte(out, '}');
-    if (out->size > WG_RECORD_MAX_BYTES)
-        return wg_fail(error, WG_INVALID, "line %" PRIu64 " is too long", importer->line);
-    return WG_OK;
-}
-
-static wg_status_t read_row(wg_importer_t *importer, wg_error_t *error)
-{
-    if (importer->spaced)
-        wg_csv_trim_unquoted(&importer->row);
-    const wg_bytes_t *cells = importer->row.cells.items, *names = importer->names.cells.items;
-    size_t count = importer->row.cells.count, columns = importer->names.cells.count;
-    while (count > columns && wg_trim(cells[count - 1]).size == 0)
-        count--;
-    if (count > columns)
-        return wg_fail(error, WG_INVALID,
-                       "line %" PRIu64 " has %zu cells where the header has %zu; quote a cell that "
-                       "holds the separator",
-                       importer->line, count, columns);
-    if (count < columns && wg_trim(names[count]).size && !importer->spec.partial)
-        return wg_fail(error, WG_INVALID, "line %" PRIu64 " ends before its field %.*s",
-                       importer->line, SHOWN(names[count]));
-    return importer->schema ? read_fields(importer, count, error)
-                            : read_as_object(importer, count, error);
-}
-
 /* Blank, or the header again, as where files were joined. */
 static bool says_nothing(const wg_importer_t *importer, wg_bytes_t text)
 {
@@ -384,7 +262,7 @@ wg_import_result_t wg_import_csv(wg_importer_t *importer, wg_bytes_t *input, boo
                         "line %" PRIu64 ": text follows a closing quote; write a quote as \"\"",
                         importer->line);
         else if (!skipped)
-            status = in_body ? read_row(importer, error)
+            status = in_body ? wg_import_csv_row(importer, error)
                              : read_title_or_header(importer, role, text, separator, error);
         importer->line += importer->row.lines;
         if (status != WG_OK)

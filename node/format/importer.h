@@ -7,6 +7,9 @@
 
 enum { WG_COLUMNS_MAX = 1024 };
 
+/* The arguments of "%.*s" for the start of a user's text. */
+#define WG_SHOWN(text) (int)WG_MIN((text).size, 80), (const char *)(text).data
+
 struct wg_importer {
     wg_import_spec_t spec;
     wg_schema_t *schema;
@@ -40,3 +43,5 @@ void wg_import_note(const wg_importer_t *importer, const char *format, ...) WG_P
 
 wg_import_result_t wg_import_csv(wg_importer_t *importer, wg_bytes_t *input, bool last,
                                  wg_error_t *error);
+/* Makes `payload` of `row`, once the header is known. */
+WG_NODISCARD wg_status_t wg_import_csv_row(wg_importer_t *importer, wg_error_t *error);

@@ -69,7 +69,7 @@ static wg_status_t verify(const wg_arguments_t *arguments, wg_error_t *error)
     report(arguments, &verdict);
     if (!verdict.broken && !verdict.bad_values)
         return WG_OK;
-    wg_environment_note_damage(wg_path(arguments->data, "store").text);
+    wg_store_note_damage(wg_path(arguments->data, "store").text);
     return wg_fail(
         error, WG_DAMAGED,
         "the store is damaged; at its next start the node will set it aside and salvage it");

@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "core/base/host/files.h"
+#include "storage/host/notes.h"
 #include "storage/kv.h"
 
 typedef enum {
@@ -29,12 +30,8 @@ typedef struct {
 /* WG_DAMAGED if the file is not one that LMDB can use. */
 WG_NODISCARD wg_status_t wg_environment_open(wg_environment_t *environment, const char *folder,
                                              wg_environment_mode_t mode, wg_error_t *error);
-/* After writing, leaves the note that wg_environment_is_clean looks for. */
+/* After writing, leaves the note that wg_store_is_clean looks for. */
 void wg_environment_close(wg_environment_t *environment);
-/* Has the next start check it, however its node stops. */
-void wg_environment_note_damage(const char *folder);
-/* Whether it was closed in good order and has not been touched since. */
-bool wg_environment_is_clean(const char *folder);
 
 /* As in wg_kv_t. Any thread may scan, and one at a time commit. */
 bool wg_environment_scan(wg_environment_t *environment, wg_bytes_t from, wg_kv_visit_t *visit,

@@ -126,11 +126,11 @@ wg_status_t wg_salvage_if_needed(wg_loop_t *loop, const char *directory, wg_erro
 {
     wg_path_t store = wg_path(directory, "store"), fresh = wg_path(directory, WG_NEW_STORE);
     /* The power failed between the two renames of wg_store_replace. */
-    if (!wg_path_exists(store.text) && wg_environment_is_clean(fresh.text))
+    if (!wg_path_exists(store.text) && wg_store_is_clean(fresh.text))
         WG_TRY(move(fresh.text, store.text, error));
     struct stat file;
     if (stat(wg_path(store.text, "data.mdb").text, &file) != 0 || file.st_size == 0 ||
-        wg_environment_is_clean(store.text))
+        wg_store_is_clean(store.text))
         return WG_OK;
 
     wg_verdict_t verdict;

@@ -233,7 +233,7 @@ START_TEST(random_damage_costs_only_the_chunks_that_it_hits)
 START_TEST(a_sound_store_is_kept_after_an_unclean_stop)
 {
     wg_rig_t *rig = stopped_store();
-    ck_assert(wg_environment_is_clean(wg_path(rig->directory.text, "store").text));
+    ck_assert(wg_store_is_clean(wg_path(rig->directory.text, "store").text));
     for (int run = 0; run < 3; run++) {
         ck_assert_int_eq(unlink(wg_path(rig->directory.text, "store/clean").text), 0);
         wg_rig_start(rig);
