@@ -197,7 +197,7 @@ void wg_fault_format(const wg_scenario_t *scenario, const wg_fault_t *fault, wg_
     wg_buffer_byte(out, '}');
 }
 
-void wg_fault_release(wg_fault_t *fault)
+static void release_fault(wg_fault_t *fault)
 {
     free(fault->targets.nodes.items);
     free(fault->others.nodes.items);
@@ -285,7 +285,7 @@ void wg_faults_plan(const wg_scenario_t *scenario, uint64_t seed, wg_faults_t *f
 void wg_faults_clear(wg_faults_t *faults)
 {
     for (size_t i = 0; i < faults->count; i++)
-        wg_fault_release(&faults->items[i]);
+        release_fault(&faults->items[i]);
     free(faults->items);
     *faults = (wg_faults_t){0};
 }

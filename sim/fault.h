@@ -62,7 +62,6 @@ WG_NODISCARD wg_status_t wg_fault_read(const wg_scenario_t *scenario, wg_yaml_t 
 WG_NODISCARD wg_status_t wg_weather_read(wg_yaml_t *yaml, wg_weather_t *weather, wg_error_t *error);
 /* Appends it as an item of `faults:`, which reads back as the same fault. */
 void wg_fault_format(const wg_scenario_t *scenario, const wg_fault_t *fault, wg_buffer_t *out);
-void wg_fault_release(wg_fault_t *fault);
 
 /* The scripted faults, and then those that the seed draws. */
 void wg_faults_plan(const wg_scenario_t *scenario, uint64_t seed, wg_faults_t *faults);

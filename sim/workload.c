@@ -7,7 +7,8 @@
 
 #define INCARNATION_BASE UINT64_C(0x5157000000000000)
 
-uint64_t wg_source_incarnation(const wg_source_t *source)
+/* What a source writes as its origin. */
+static uint64_t incarnation_of(const wg_source_t *source)
 {
     return INCARNATION_BASE + source->number;
 }
@@ -49,7 +50,7 @@ wg_bytes_t wg_source_payload(const wg_source_t *source, uint64_t sequence, int64
         wg_schema_encode(schema, values, payload);
         return wg_buffer_bytes(payload);
     }
-    const uint64_t head[] = {wg_source_incarnation(source), sequence};
+    const uint64_t head[] = {incarnation_of(source), sequence};
     wg_buffer_append(payload, head, sizeof head);
     do {
         uint64_t filler = wg_random_next(&state);
@@ -119,7 +120,7 @@ static void add_source(wg_workload_t *workload, const wg_publish_plan_t *plan,
     wg_write_spec_t spec = {.route = plan->descriptor->identity.route,
                             .producer = "workload",
                             .kind = plan->sensor ? WG_PRODUCER_DEVICE : WG_PRODUCER_APPLICATION,
-                            .incarnation = wg_source_incarnation(source),
+                            .incarnation = incarnation_of(source),
                             .changed = source_changed,
                             .context = source};
     if (plan->sensor) {

@@ -64,6 +64,5 @@ bool wg_workload_done(wg_workload_t *workload, wg_error_t *waiting);
 
 /* Valid until the next call. */
 wg_bytes_t wg_source_payload(const wg_source_t *source, uint64_t sequence, int64_t time_ns);
-/* What a source writes as its origin, and back; NULL if it is none of ours. */
-uint64_t wg_source_incarnation(const wg_source_t *source);
+/* The source that writes this as its origin; NULL if it is none of ours. */
 wg_source_t *wg_source_find(const wg_workload_t *workload, uint64_t incarnation);

@@ -124,7 +124,7 @@ static void deliver_together(reading_t *reading, uint64_t index, const wg_record
     }
 
     for (size_t row = 0; row < count; row++) {
-        wg_period_t calm = wg_stage_calm(pipeline->run_end, lane);
+        wg_time_range_t calm = wg_stage_calm(pipeline->run_end, lane);
         calm.start_ns = WG_MAX(calm.start_ns, WG_LOST_TIME + 1);
         size_t length = 0;
         while (row < count && run.time_ns[row] >= calm.start_ns && run.time_ns[row] < calm.end_ns &&

@@ -33,7 +33,7 @@ static inline void wg_ancestry_begin(wg_ancestry_t *ancestry, wg_address_t addre
 
 typedef struct {
     int64_t start_ns, end_ns; /* The end is not in it. */
-} wg_period_t;
+} wg_time_range_t;
 
 /* What a built-in operator does with a run. It has either `transform` or the two after it. */
 typedef struct {
@@ -43,7 +43,7 @@ typedef struct {
     void (*transform)(const void *config, wg_field_table_t *table);
     /* From when a record is on time for that watermark, to the earliest time at which a cell for
      * such a record can be due. */
-    wg_period_t (*calm)(wg_stage_t *stage, int64_t watermark_ns);
+    wg_time_range_t (*calm)(wg_stage_t *stage, int64_t watermark_ns);
     /* As `process` for each row, while no cell falls due. */
     void (*absorb)(wg_stage_t *stage, wg_run_t *run);
 } wg_shortcut_t;

@@ -102,7 +102,7 @@ void wg_stage_fire(wg_running_stage_t *stage, int64_t time_ns);
 void wg_stage_observe(wg_running_stage_t *stage, size_t lane, int64_t time_ns);
 
 /* The times at which the lane's records can join a run: none is late, and nothing falls due. */
-wg_period_t wg_stage_calm(wg_running_stage_t *stage, size_t lane);
+wg_time_range_t wg_stage_calm(wg_running_stage_t *stage, size_t lane);
 
 /* Runs; see run.h. */
 enum { WG_RUN_VALUES = 2048 }; /* The room for the columns of one. */

@@ -145,12 +145,12 @@ void wg_stage_observe(wg_running_stage_t *stage, size_t lane, int64_t time_ns)
     advance(stage, least_watermark(stage, false));
 }
 
-wg_period_t wg_stage_calm(wg_running_stage_t *stage, size_t lane)
+wg_time_range_t wg_stage_calm(wg_running_stage_t *stage, size_t lane)
 {
     int64_t watermark_ns = WG_MAX(stage->watermark_ns, lane_watermark(&stage->lanes[lane]));
     if (watermark_ns < -WG_TIME_MAX_NS || wg_cells_due(&stage->cells) <= watermark_ns)
-        return (wg_period_t){0};
-    wg_period_t calm = stage->step->shortcut->calm(&stage->stage, watermark_ns);
+        return (wg_time_range_t){0};
+    wg_time_range_t calm = stage->step->shortcut->calm(&stage->stage, watermark_ns);
     calm.end_ns = WG_MIN(calm.end_ns, wg_cells_due(&stage->cells)) + stage->lanes[lane].lateness_ns;
     return calm;
 }

@@ -195,12 +195,12 @@ static void process(wg_stage_t *stage, const wg_item_t *item)
     }
 }
 
-static wg_period_t calm(wg_stage_t *stage, int64_t watermark_ns)
+static wg_time_range_t calm(wg_stage_t *stage, int64_t watermark_ns)
 {
     const config_t *config = stage->config;
     int64_t width_ns = config->spec->width_ns;
     int64_t last_end_ns = wg_time_floor(watermark_ns - width_ns, config->slide_ns) + width_ns;
-    return (wg_period_t){last_end_ns, last_end_ns + config->slide_ns};
+    return (wg_time_range_t){last_end_ns, last_end_ns + config->slide_ns};
 }
 
 static size_t count_columns(const void *config)

@@ -65,7 +65,7 @@ static void lose(wg_mailbox_run_t *mailbox, uint64_t missing)
 }
 
 /* False if the input has no record at present. */
-static bool next_record(wg_mailbox_run_t *mailbox, wg_input_t *input, wg_record_t *record)
+static bool next_record(wg_mailbox_run_t *mailbox, wg_mailbox_input_t *input, wg_record_t *record)
 {
     while (!input->batch || !wg_records_next(&input->records, record)) {
         wg_batch_release(input->batch);
@@ -128,7 +128,7 @@ static void offer(wg_group_t *group, wg_letter_t *like)
     wg_letter_save(group, &spilled);
 }
 
-static void admit(wg_mailbox_run_t *mailbox, wg_input_t *input, wg_record_t record)
+static void admit(wg_mailbox_run_t *mailbox, wg_mailbox_input_t *input, wg_record_t record)
 {
     const wg_batch_t *batch = input->batch;
     bool ingress = input->plan->route == mailbox->plan->ingress;
@@ -166,7 +166,7 @@ static bool admit_by_priority(wg_mailbox_run_t *mailbox)
     for (int64_t level = UINT8_MAX, next; level >= 0; level = next) {
         next = -1;
         for (size_t i = 1; i <= count; i++) {
-            wg_input_t *input = &mailbox->inputs[(mailbox->turn + i) % count];
+            wg_mailbox_input_t *input = &mailbox->inputs[(mailbox->turn + i) % count];
             if (input->plan->priority < level) {
                 next = WG_MAX(next, (int64_t)input->plan->priority);
             } else if (input->plan->priority == level && next_record(mailbox, input, &record)) {
@@ -186,7 +186,7 @@ static bool admit_next(wg_mailbox_run_t *mailbox)
     if (plan->arbitration == WG_ARBITRATE_STRICT_PRIORITY)
         return admit_by_priority(mailbox);
     for (size_t tries = 0; tries <= plan->inputs.count; tries++) {
-        wg_input_t *input = &mailbox->inputs[mailbox->turn];
+        wg_mailbox_input_t *input = &mailbox->inputs[mailbox->turn];
         uint32_t share = plan->arbitration == WG_ARBITRATE_WEIGHTED_FAIR ? input->plan->weight
                          : plan->arbitration == WG_ARBITRATE_KEY_AFFINE  ? 2
                                                                          : 1;
@@ -317,7 +317,7 @@ static void wake(void *context)
     wg_task_soon(&((wg_mailbox_run_t *)context)->step);
 }
 
-static void open_input(wg_mailbox_run_t *mailbox, wg_input_t *input)
+static void open_input(wg_mailbox_run_t *mailbox, wg_mailbox_input_t *input)
 {
     const wg_descriptor_t *descriptor = input->plan->route->descriptor;
     bool whole = descriptor->retention.retained || input->plan->route == mailbox->plan->ingress;
@@ -352,13 +352,14 @@ static void open_sinks(wg_mailbox_run_t *mailbox)
 wg_mailbox_run_t *wg_mailbox_start(wg_node_t *node, const wg_mailbox_plan_t *plan)
 {
     wg_mailbox_run_t *mailbox = WG_NEW(wg_mailbox_run_t);
-    *mailbox = (wg_mailbox_run_t){.node = node,
-                                  .plan = plan,
-                                  .inputs = wg_alloc(plan->inputs.count * sizeof(wg_input_t)),
-                                  .next_id = 1,
-                                  .opened_ns = node->loop->now_ns,
-                                  .progress_ns = node->loop->now_ns,
-                                  .blocked_ns = WG_NO_TIME};
+    *mailbox =
+        (wg_mailbox_run_t){.node = node,
+                           .plan = plan,
+                           .inputs = wg_alloc(plan->inputs.count * sizeof(wg_mailbox_input_t)),
+                           .next_id = 1,
+                           .opened_ns = node->loop->now_ns,
+                           .progress_ns = node->loop->now_ns,
+                           .blocked_ns = WG_NO_TIME};
     wg_task_init(&mailbox->step, node->loop, step, mailbox);
     wg_task_init(&mailbox->synced, node->loop, wake, mailbox);
     for (size_t i = 0; i < plan->group_count; i++) {
@@ -367,7 +368,7 @@ wg_mailbox_run_t *wg_mailbox_start(wg_node_t *node, const wg_mailbox_plan_t *pla
     }
     for (size_t i = 0; i < plan->inputs.count; i++) {
         const wg_end_plan_t *end = &plan->inputs.items[i];
-        mailbox->inputs[i] = (wg_input_t){
+        mailbox->inputs[i] = (wg_mailbox_input_t){
             end, wg_route_id(wg_planned_name(end->route)),
             .local = strcmp(end->route->descriptor->identity.node, node->mesh->node) == 0};
     }

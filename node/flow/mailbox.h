@@ -18,7 +18,7 @@ typedef struct {
     wg_records_t records;
     wg_cursor_t cursor, saved; /* Of the next record. */
     bool local;
-} wg_input_t;
+} wg_mailbox_input_t;
 
 typedef struct {
     wg_mailbox_run_t *mailbox;
@@ -45,7 +45,7 @@ typedef struct {
 struct wg_mailbox_run {
     wg_node_t *node;
     const wg_mailbox_plan_t *plan;
-    wg_input_t *inputs;
+    wg_mailbox_input_t *inputs;
     size_t turn;     /* The input whose turn it is. */
     uint32_t served; /* Of that input, in this turn. */
     uint64_t last_key;

@@ -35,7 +35,7 @@ static store_key_t letter_key(const wg_group_t *group, uint64_t id)
     return key_of(group->mailbox, "letter/%s/%016llx", group->name, (unsigned long long)id);
 }
 
-static store_key_t input_key(const wg_mailbox_run_t *mailbox, const wg_input_t *input)
+static store_key_t input_key(const wg_mailbox_run_t *mailbox, const wg_mailbox_input_t *input)
 {
     return key_of(mailbox, "input/%016llx", (unsigned long long)input->route_id);
 }
@@ -204,7 +204,7 @@ void wg_mailbox_load(wg_mailbox_run_t *mailbox)
     }
     mailbox->saved_id = mailbox->next_id;
     for (size_t i = 0; i < plan->inputs.count; i++) {
-        wg_input_t *input = &mailbox->inputs[i];
+        wg_mailbox_input_t *input = &mailbox->inputs[i];
         input->cursor = input->saved = get_pair(store, input_key(mailbox, input));
         wg_route_facts_t facts;
         const wg_descriptor_t *descriptor = input->plan->route->descriptor;
@@ -258,7 +258,7 @@ void wg_mailbox_save(wg_mailbox_run_t *mailbox)
     }
     mailbox->saved_id = mailbox->next_id;
     for (size_t i = 0; i < plan->inputs.count; i++) {
-        wg_input_t *input = &mailbox->inputs[i];
+        wg_mailbox_input_t *input = &mailbox->inputs[i];
         if ((all || input->plan->route->descriptor->retention.retained) &&
             !wg_cursor_equal(input->cursor, input->saved)) {
             put_pair(store, input_key(mailbox, input), input->cursor.epoch, input->cursor.offset);

@@ -24,7 +24,8 @@ bool wg_id_parse(const char *text, wg_address_t *address)
     return strcmp(wg_id_text(*address).text, text) == 0;
 }
 
-bool wg_id_from_bytes(wg_bytes_t bytes, wg_address_t *address)
+/* From the 24 bytes that stand for it in a ClosedEnvelope. */
+static bool id_from_bytes(wg_bytes_t bytes, wg_address_t *address)
 {
     if (bytes.size != 24)
         return false;
@@ -42,7 +43,7 @@ void wg_name_format(wg_bytes_t name, wg_buffer_t *out)
         return;
     out->size = start;
     wg_address_t address;
-    if (wg_id_from_bytes(name, &address)) {
+    if (id_from_bytes(name, &address)) {
         wg_buffer_printf(out, "%s", wg_id_text(address).text);
         return;
     }

@@ -12,8 +12,6 @@ typedef struct {
 /* The route's id and the epoch in hexadecimal, then the offset: "9f…-41…-1207". */
 wg_id_text_t wg_id_text(wg_address_t address);
 bool wg_id_parse(const char *text, wg_address_t *address);
-/* From the 24 bytes that stand for it in a ClosedEnvelope. */
-bool wg_id_from_bytes(wg_bytes_t bytes, wg_address_t *address);
 /* Appends a trace, causality or correlation id as `wiregraph trace` takes it. */
 void wg_name_format(wg_bytes_t name, wg_buffer_t *out);
 

@@ -8,8 +8,8 @@
 #define CALL_NS WG_SECONDS(30)
 #define RETRY_NS WG_MS(200)
 
-struct wg_source {
-    wg_source_spec_t spec;
+struct wg_supplier {
+    wg_supplier_spec_t spec;
     wg_channel_t *channel;
     char secret[33];
     wg_call_t *call;
@@ -19,7 +19,7 @@ struct wg_source {
 static void on_demand(void *context, const wg_error_t *error, wg_bytes_t body);
 
 /* Meets a demand, if there is one, and waits for the next. */
-static void serve(wg_source_t *source, const Wiregraph__V1__PayloadDemand *demand)
+static void serve(wg_supplier_t *source, const Wiregraph__V1__PayloadDemand *demand)
 {
     Wiregraph__V1__ServePayload message = WIREGRAPH__V1__SERVE_PAYLOAD__INIT;
     wg_route_text_t route = wg_route_text(&source->spec.route);
@@ -49,7 +49,7 @@ static void serve_nothing(void *context)
 
 static void on_demand(void *context, const wg_error_t *error, wg_bytes_t body)
 {
-    wg_source_t *source = context;
+    wg_supplier_t *source = context;
     wg_arena_t arena = {0};
     const Wiregraph__V1__PayloadDemand *demand =
         error ? NULL : wg_unpack(&wiregraph__v1__payload_demand__descriptor, body, &arena);
@@ -61,10 +61,11 @@ static void on_demand(void *context, const wg_error_t *error, wg_bytes_t body)
     wg_arena_clear(&arena);
 }
 
-wg_source_t *wg_source_create(wg_loop_t *loop, wg_channel_t *channel, const wg_source_spec_t *spec)
+wg_supplier_t *wg_supplier_create(wg_loop_t *loop, wg_channel_t *channel,
+                                  const wg_supplier_spec_t *spec)
 {
-    wg_source_t *source = WG_NEW(wg_source_t);
-    *source = (wg_source_t){*spec, channel};
+    wg_supplier_t *source = WG_NEW(wg_supplier_t);
+    *source = (wg_supplier_t){*spec, channel};
     snprintf(source->secret, sizeof source->secret, "%016llx%016llx",
              (unsigned long long)spec->secret[0], (unsigned long long)spec->secret[1]);
     wg_task_init(&source->again, loop, serve_nothing, source);
@@ -72,14 +73,14 @@ wg_source_t *wg_source_create(wg_loop_t *loop, wg_channel_t *channel, const wg_s
     return source;
 }
 
-void wg_source_refer(const wg_source_t *source, uint64_t key, uint64_t size, wg_buffer_t *extra)
+void wg_supplier_refer(const wg_supplier_t *source, uint64_t key, uint64_t size, wg_buffer_t *extra)
 {
     char id[sizeof source->secret + 22];
     snprintf(id, sizeof id, "%s/%llu", source->secret, (unsigned long long)key);
     wg_payload_ref_put(&(wg_payload_ref_t){wg_text(id), .size = size}, extra);
 }
 
-void wg_source_destroy(wg_source_t *source)
+void wg_supplier_destroy(wg_supplier_t *source)
 {
     if (!source)
         return;

@@ -51,7 +51,8 @@ static void offer_route(void *context, const wg_listing_t *listing)
     }
 }
 
-bool wg_query_require_route(wg_query_t *query)
+/* Fails the query, and gives false, unless the mesh has its route. */
+static bool require_route(wg_query_t *query)
 {
     if (wg_catalog_find(query->mesh->catalog, wg_route_text(&query->route).text))
         return true;
@@ -350,7 +351,7 @@ static void begin(wg_query_t *query)
     wg_mesh_event(query->mesh,
                   &(wg_event_t){"audit", "queried", query->exact ? &query->route : NULL,
                                 wg_caller_name(&query->caller), kind->name});
-    if (query->exact && !wg_query_require_route(query))
+    if (query->exact && !require_route(query))
         return;
     if (kind->lead)
         kind->lead(query);

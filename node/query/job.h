@@ -67,9 +67,7 @@ void wg_queries_abort(wg_list_t *queries);
 void wg_query_miss(wg_query_t *query, const char *node, const char *reason);
 /* Why it did not, or NULL. */
 const char *wg_query_missed(const wg_query_t *query, const char *node);
-/* Fails the query, and gives false, unless the mesh has its route. */
-bool wg_query_require_route(wg_query_t *query);
-/* Makes the route with that id the query's one route, or fails likewise. */
+/* Makes the route with that id the query's one route. False, and the query fails, if none has. */
 bool wg_query_adopt_route(wg_query_t *query, uint64_t route_id);
 /* Sorts the rows by those members and, with `cut`, keeps the page that was asked for. */
 void wg_query_cut_page(wg_query_t *query, const char *order, bool cut);

@@ -10,7 +10,7 @@ struct wg_sender {
     const wg_write_state_t *state;
     wg_builder_t builder;
     wg_buffer_t payload, framed, extra;
-    wg_source_t *source;
+    wg_supplier_t *source;
     int64_t given_ns; /* On a write route: when the first record in `builder` was sent. */
 };
 
@@ -40,10 +40,10 @@ static wg_status_t serve(wg_sender_t *sender, const wg_sender_spec_t *spec, wg_e
 {
     WG_TRY(require_lazy(sender, error));
     wg_client_t *client = &sender->connection->client;
-    wg_source_spec_t source = {sender->state->descriptor->identity.route, spec->source,
-                               spec->context};
+    wg_supplier_spec_t source = {sender->state->descriptor->identity.route, spec->source,
+                                 spec->context};
     wg_entropy(source.secret, sizeof source.secret);
-    sender->source = wg_source_create(&client->poller.loop, client->channel, &source);
+    sender->source = wg_supplier_create(&client->poller.loop, client->channel, &source);
     return WG_OK;
 }
 
@@ -160,7 +160,8 @@ static wg_status_t attach(wg_sender_t *sender, const wg_outgoing_t *outgoing, wg
                        "a deferred payload needs a sender with a source, and no attachment");
     sender->framed.size = sender->extra.size = 0;
     if (outgoing->deferred_bytes) {
-        wg_source_refer(sender->source, outgoing->token, outgoing->deferred_bytes, &sender->extra);
+        wg_supplier_refer(sender->source, outgoing->token, outgoing->deferred_bytes,
+                          &sender->extra);
         record->extra = wg_buffer_bytes(&sender->extra);
         return WG_OK;
     }
@@ -204,7 +205,7 @@ void wg_sender_close(wg_sender_t *sender)
     wg_publication_close(sender->publication);
     wg_schema_release(sender->schema);
     wg_builder_free(&sender->builder);
-    wg_source_destroy(sender->source);
+    wg_supplier_destroy(sender->source);
     wg_buffer_free(&sender->payload);
     wg_buffer_free(&sender->framed);
     wg_buffer_free(&sender->extra);

@@ -15,7 +15,7 @@ typedef struct {
     const char *file;
     wg_route_t route;
     wg_publication_t *publication;
-    wg_source_t *source; /* NULL unless it serves the file itself. */
+    wg_supplier_t *source; /* NULL unless it serves the file itself. */
     wg_buffer_t payload, extra;
 } attach_t;
 
@@ -56,10 +56,10 @@ static wg_status_t serve(attach_t *self, wg_error_t *error)
     struct stat file;
     if (stat(self->file, &file) != 0)
         return wg_fail(error, WG_INVALID, "cannot open %s: %s", self->file, strerror(errno));
-    wg_source_spec_t spec = {self->route, load, self};
+    wg_supplier_spec_t spec = {self->route, load, self};
     wg_entropy(spec.secret, sizeof spec.secret);
-    self->source = wg_source_create(&self->client.poller.loop, self->client.channel, &spec);
-    wg_source_refer(self->source, 0, (uint64_t)file.st_size, &self->extra);
+    self->source = wg_supplier_create(&self->client.poller.loop, self->client.channel, &spec);
+    wg_supplier_refer(self->source, 0, (uint64_t)file.st_size, &self->extra);
     return WG_OK;
 }
 
@@ -112,7 +112,7 @@ static wg_status_t run(const wg_arguments_t *arguments, wg_error_t *error)
         wg_client_catch_signals(&self.client);
     while (status == WG_OK && self.source && !self.client.interrupted)
         status = wg_client_step(&self.client, WG_NEVER, error);
-    wg_source_destroy(self.source);
+    wg_supplier_destroy(self.source);
     wg_publication_close(self.publication);
     wg_client_close(&self.client);
     wg_buffer_free(&self.payload);
