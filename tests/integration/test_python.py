@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from emulated import LineDevice
-from harness import PATIENCE, numbered, until
+from harness import PATIENCE, ROOT, numbered, until
 from secured import Client, credentials, enrolled, founder
 
 import wiregraph as wg
@@ -112,6 +112,57 @@ def test_both_ends_resume_when_their_nodes_are_killed(mesh, ports):
         rest = producer.read(port, got[-3].next, history=True).open()
         assert [record.payload for record in rest] == expected[-2:]
         assert list(producer.read(port, datetime(2199, 1, 1), history=True).meta()) == []
+
+
+@pytest.mark.parametrize("ending, status", [
+    ("send(wg.Graph(data))", 0),
+    ("with wg.Graph(data) as graph: send(graph); sys.exit(0)", 0),
+    ("with wg.Graph(data) as graph: send(graph); 1 / 0", 1)])
+def test_what_was_sent_arrives_however_the_program_ends(mesh, ports, ending, status):
+    a, = mesh.up("a")
+    program = (f"import sys, wiregraph as wg\ndata = {str(a.data)!r}\n"
+               "port = wg.OpenPort(wg.RouteRef.parse('read.raw.log.main.main'), wg.Schemas.Bytes)\n"
+               f"wg.graph.PARTING_SECONDS = {PATIENCE}\n"
+               "def send(graph):\n"
+               "    for n in range(1000): graph.write(port).send(b'%d' % n)\n" + ending)
+    ended = mesh.start([sys.executable, "-c", program], env={"PYTHONPATH": f"{ROOT}/sdk/python"})
+    assert "may be lost" not in ended.wait(status).err
+    assert a.run("replay", "read.raw.log.main.main").out == numbered(0, 1000)
+
+
+def test_a_refusal_is_raised_before_a_new_writer_takes_over(mesh, ports, caplog):
+    a, = mesh.up("a")
+    port = wg.OpenPort(ports.Ports.Read.Raw.Imu.Accel.V1.route, wg.Schemas.Bytes)
+
+    def send_a_bad_record(graph):
+        writer = graph.write(port)
+        writer.write(b"zzz")
+        until(lambda: writer.closed)
+
+    with pytest.raises(ZeroDivisionError), wg.Graph(a.data) as graph:
+        send_a_bad_record(graph)
+        with pytest.raises(wg.Invalid, match="record 1 is not a Sample"):
+            graph.write(port, b"")
+        graph.write(port, b"").wait(PATIENCE)
+        send_a_bad_record(graph)
+        raise ZeroDivisionError
+    assert "1 records of read.raw.imu.accel.main may be lost: record 2 is not" in caplog.text
+
+
+def test_misuse_is_named_and_a_timeout_may_be_seconds(mesh, ports):
+    a, = mesh.up("a")
+    accel = ports.Ports.Read.Raw.Imu.Accel
+    with wg.Graph(a.data) as graph:
+        with pytest.raises(wg.Timeout):
+            next(iter(graph.read(accel.V1, timeout=0.01).open()))
+        assert "a" not in graph.query(wg.Queries.Latest.of(accel.V1), PATIENCE).missing
+        for misuse, message in [
+                (lambda: graph.read(accel), "a port ends with its version, as `.V1`"),
+                (lambda: graph.read(accel.V1, "first"), "datetime, not str$"),
+                (lambda: wg.filter_by(lambda record: True), "a function goes in `apply`"),
+                (lambda: wg.window(10), "expected a WindowSpec, not int")]:
+            with pytest.raises(TypeError, match=message):
+                misuse()
 
 
 def test_iterating_is_what_grants_credit(mesh, ports):

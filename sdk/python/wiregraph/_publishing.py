@@ -33,6 +33,7 @@ class Publication(Party):
         self.link, self.route, self.declaration = link, route, declaration
         self.descriptor: PortDescriptor | None = None
         self.error: Error | None = None
+        self.reported = False  # The program has been given `error`.
         self.pending: list[bytes] = []
         self.armed = False  # The link's thread will seal what is pending in a moment.
         self.written = self.settled = 0
@@ -115,6 +116,7 @@ class Publication(Party):
 
     def check(self) -> None:
         if self.error:
+            self.reported = True
             raise self.error
 
     def await_room(self, seconds: float | None = None) -> None:

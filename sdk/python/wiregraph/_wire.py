@@ -111,6 +111,14 @@ class Message:
         return [Message(data) for data in self.blobs.get(field, ())]
 
 
+def seconds(wait: timedelta | float) -> float:
+    return wait.total_seconds() if isinstance(wait, timedelta) else float(wait)
+
+
+def seconds_or_none(wait: timedelta | float | None) -> float | None:
+    return None if wait is None else seconds(wait)
+
+
 def nanoseconds(duration: timedelta) -> int:
     return duration // timedelta(microseconds=1) * 1000
 

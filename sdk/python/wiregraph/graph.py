@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import re
+import time
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Callable, Generic, Iterator, TypeVar, overload
 
 from . import _wire
-from ._link import CALL_SECONDS, Link
+from ._link import CALL_SECONDS, Link, log
 from ._reading import ReadSpec, Subscription
 from .control import ControlLoop
 from .enums import Overflow
-from .errors import Invalid
+from .errors import Error, Invalid
 from .installing import Installed, Installer
 from .mailboxes import Egress, Ingress, Mailbox, MailboxRef, MailboxSpec
 from .operators import settings
@@ -31,6 +33,7 @@ Desired = TypeVar("Desired")
 State = TypeVar("State")
 
 SYSTEM_DATA = Path("/var/lib/wiregraph")
+PARTING_SECONDS = 5.0
 
 
 def _data_directory() -> Path:
@@ -109,15 +112,35 @@ class Graph:
         self._installer = Installer(self._link, name)
         self._writers: dict[tuple[object, ...], Writer[Any]] = {}
         self._mailboxes: dict[object, Mailbox[Any]] = {}
+        self._process = os.getpid()
+        atexit.register(self._part)
 
     def __enter__(self) -> Graph:
         return self
 
     def __exit__(self, kind: object, *exception: object) -> None:
-        self.close(flush=kind is None)
+        orderly = kind is None or kind is SystemExit
+        try:
+            if not orderly:
+                self._part()
+        finally:
+            self.close(flush=orderly)
+
+    def _part(self) -> None:
+        """For a program that ends without `close`, where an exception would be lost or hide one."""
+        deadline = time.monotonic() + PARTING_SECONDS
+        for writer in list(self._writers.values()) if os.getpid() == self._process else ():
+            try:
+                writer._report_failure()
+                if not writer.closed:
+                    writer.flush(deadline - time.monotonic())
+            except Error as error:
+                log.error("%d records of %s may be lost: %s", writer.unconfirmed,
+                          writer.port.route, error)
 
     def close(self, flush: bool = True) -> None:
         """Waits for what was written to be acknowledged, and raises if any of it may be lost."""
+        atexit.unregister(self._part)
         with contextlib.ExitStack() as closing:
             closing.callback(self._link.close)
             for closer in self._installer.closers:
@@ -132,7 +155,7 @@ class Graph:
         return self._link.node
 
     def read(self, port: ReadablePort[T], start: Start | Bookmark | datetime = Start.Now, *,
-             history: bool = False, lossy: bool = False, timeout: timedelta | None = None,
+             history: bool = False, lossy: bool = False, timeout: timedelta | float | None = None,
              on_gap: Callable[[Gap], None] = report_gap) -> Readable[T]:
         """With `history`, reading ends where the route ends now. A `lossy` reader takes gaps
         instead of slowing a publisher. `timeout` is the longest wait for a record."""
@@ -157,9 +180,11 @@ class Graph:
             return Binding(self, target)
         given_ns = now_ns()  # Opening the writer may take long, and a command ages meanwhile.
         key = type(target), target.route, target.schema
-        if key not in self._writers or self._writers[key].closed:
-            self._writers[key] = Writer(self._link, target, self._installer.name, retain)
-        writer = self._writers[key]
+        writer = self._writers.get(key)
+        if not writer or writer.closed:
+            if writer:
+                writer._report_failure()
+            writer = self._writers[key] = Writer(self._link, target, self._installer.name, retain)
         return writer if intent is None else writer._write_given(intent, given_ns)
 
     def lifecycle(self, device: WriteBinding[LifecycleIntent, Desired, LifecycleObservation]
@@ -200,7 +225,7 @@ class Graph:
         expect(loop, ControlLoop)
         return self._installer.install(f"loop {loop.name}", loop.addition(self.node))
 
-    def query(self, query: Query, timeout: timedelta = timedelta(seconds=5)) -> Response:
+    def query(self, query: Query, timeout: timedelta | float = 5) -> Response:
         """`timeout` is how long the node waits for the others; see `Response.missing`."""
         expect(query, Query)
-        return ask(self._link, query, timeout)
+        return ask(self._link, query, _wire.seconds(timeout))

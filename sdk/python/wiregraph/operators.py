@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any, Mapping, Sequence
 
 from ._wire import duration_text
+from .ports import expect
 
 
 def settings(**given: Any) -> dict[str, Any]:
@@ -78,6 +79,8 @@ class JoinSpec:
 
 
 def filter_by(condition: str) -> Operator:
+    if callable(condition):
+        raise TypeError('a condition is text, such as "x > 0"; a function goes in `apply`')
     return Operator("filter", condition)
 
 
@@ -106,4 +109,5 @@ def set_fields(**fields: str) -> Reshape:
 
 
 def window(spec: WindowSpec, **aggregates: str) -> Reshape:
+    expect(spec, WindowSpec)
     return Reshape.of("window", aggregate=aggregates, **dataclasses.asdict(spec))

@@ -99,5 +99,8 @@ class WriteBinding(Generic[T, Desired, State]):
 def expect(value: object, *kinds: type) -> None:
     """For programs that no type checker has seen."""
     if not isinstance(value, kinds):
+        wants_port = any(issubclass(kind, PortRef) for kind in kinds)
+        hint = ("; a port ends with its version, as `.V1`" if isinstance(value, type)
+                else "; `wiregraph gen python` makes typed ports") if wants_port else ""
         raise TypeError(f"expected a {' or '.join(kind.__name__ for kind in kinds)}, not "
-                        f"{type(value).__name__}; `wiregraph gen python` makes typed ports")
+                        f"{type(value).__name__}{hint}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import dataclasses
 import json
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from ._link import CALL_SECONDS, Link
@@ -72,15 +72,15 @@ class Response:
         return b"".join(base64.b64decode(row.data) for row in self.rows)
 
 
-def ask(link: Link, query: Query, timeout: timedelta) -> Response:
+def ask(link: Link, query: Query, seconds: float) -> Response:
     """Joins every page, but for a watch, which has no last one."""
     request = {"query": query.name, "limit": PAGE_ROWS, **dict(query.parameters),
-               "timeout_ms": max(timeout // timedelta(milliseconds=1), 1)}
+               "timeout_ms": max(round(seconds * 1000), 1)}
     rows: list[Row] = []
     missing: dict[str, str] = {}
     while True:
         page = json.loads(link.call("query.json", json.dumps(request).encode(),
-                                    timeout.total_seconds() + CALL_SECONDS, repeatable=True),
+                                    seconds + CALL_SECONDS, repeatable=True),
                           object_hook=Row)
         rows += page.rows
         missing |= {entry.node: entry.reason for entry in page.missing}

@@ -46,8 +46,11 @@ def _encode(field: Field, value: Any) -> bytes:
         return _wire.varint(field.number << 3 | 5) + _FLOAT.pack(value)
     if field.type is Types.F64:
         return _wire.varint(field.number << 3 | 1) + _DOUBLE.pack(value)
-    return _wire.blob(field.number, str.encode(value) if field.type is Types.String
-                      else bytes(memoryview(value)))
+    if field.type is Types.Bytes:
+        return _wire.blob(field.number, bytes(memoryview(value)))
+    if not isinstance(value, str):
+        raise TypeError(f"expected str, not {type(value).__name__}")
+    return _wire.blob(field.number, value.encode())
 
 
 _DECODERS: dict[Types, Callable[[_wire.Message, int], Any]] = {

@@ -11,6 +11,7 @@ from typing import Any, AsyncIterator, Callable, Generic, Iterator, Sequence, Ty
 
 from ._link import log
 from ._reading import ReadSpec, Subscription
+from ._wire import seconds_or_none
 from .errors import Invalid, Timeout
 from .installing import Installer
 from .operators import JoinSpec, Operator, Reshape, settings
@@ -36,7 +37,7 @@ class Plan:
     schema: Schema[Any]
     spec: ReadSpec = ReadSpec()
     on_gap: Callable[[Gap], None] = report_gap
-    timeout: timedelta | None = None
+    timeout: timedelta | float | None = None
     steps: tuple[tuple[str, Any, Plan | None], ...] = ()
 
     def then(self, *operators: Operator | Reshape) -> Plan:
@@ -89,7 +90,7 @@ class Records(Generic[E]):
     def __init__(self, plan: Plan, envelope: Callable[[Batch, int], E]) -> None:
         self._plan, self._envelope = plan, envelope
         self._subscription, self._end = plan.subscribe()
-        self._seconds = None if plan.timeout is None else plan.timeout.total_seconds()
+        self._seconds = seconds_or_none(plan.timeout)
         self._batch: Iterator[E] = iter(())
 
     def __enter__(self) -> Records[E]:
@@ -101,9 +102,9 @@ class Records(Generic[E]):
     def close(self) -> None:
         self._end()
 
-    def ready(self, timeout: timedelta | None = None) -> Records[E]:
+    def ready(self, timeout: timedelta | float | None = None) -> Records[E]:
         """Waits until the route is found, so that no record written from now on is missed."""
-        self._subscription.await_open(None if timeout is None else timeout.total_seconds())
+        self._subscription.await_open(seconds_or_none(timeout))
         return self
 
     def _next_batch(self) -> Iterator[E] | None:

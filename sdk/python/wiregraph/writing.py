@@ -14,6 +14,7 @@ from ._lending import Lender
 from ._link import CALL_SECONDS, Link
 from ._publishing import BATCH_BYTES, Publication, check_size
 from ._reading import ReadSpec, Subscription
+from ._wire import seconds_or_none
 from .enums import Planes, Taints, Variants
 from .errors import Conflict, Gone, Invalid, Timeout, Unavailable
 from .ports import ReadablePort, RequestPort, WritablePort
@@ -29,10 +30,6 @@ ACK_GRACE_SECONDS = 10.0
 def now_ns() -> int:
     """On a clock that runs on while the host is suspended."""
     return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-
-
-def seconds_of(timeout: timedelta | None) -> float | None:
-    return None if timeout is None else timeout.total_seconds()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,10 +56,10 @@ class WriteTicket:
         self._publication, self._sequence = publication, 0
         self._deadline = life_seconds and time.monotonic() + life_seconds + ACK_GRACE_SECONDS
 
-    def wait(self, timeout: timedelta | None = None) -> WriteAck | None:
+    def wait(self, timeout: timedelta | float | None = None) -> WriteAck | None:
         """Waits until a record is acknowledged, durably if its route is retained; or until a
         command is applied. Raises `Gone` if that expired, and `Conflict` if it was refused."""
-        publication, seconds = self._publication, seconds_of(timeout)
+        publication, seconds = self._publication, seconds_or_none(timeout)
         if seconds is None and self._deadline:
             seconds = self._deadline - time.monotonic()
         with publication.link.changed:
@@ -73,7 +70,8 @@ class WriteTicket:
                 lambda: publication.error or self.ack and self.ack.status != "accepted", seconds,
                 f"the command {self.idempotency_key} to be confirmed; it may have been applied")
             if not self.ack or self.ack.status == "accepted":
-                raise publication.error or Unavailable()
+                publication.check()
+                raise Unavailable()
         if self.ack.status not in ("applied", "sent"):
             kind = {"expired": Gone, "unconfirmed": Timeout}.get(self.ack.status, Conflict)
             raise kind(f"the command is {self.ack.status}: {self.ack.detail}".rstrip(": "))
@@ -248,11 +246,11 @@ class Writer(Generic[T]):
             gap = _wire.number(1, cause) + _wire.number(2, missing)
             self._publication.add(1, _wire.nested(9, gap), b"")
 
-    def flush(self, timeout: timedelta | None = None) -> None:
+    def flush(self, timeout: timedelta | float | None = None) -> None:
         """Waits until all so far is acknowledged, durably if the route is retained."""
         with self._link.changed:
             self._publication.seal()
-            self._publication.await_settled(self._publication.written, seconds_of(timeout))
+            self._publication.await_settled(self._publication.written, seconds_or_none(timeout))
 
     def _detach(self) -> None:
         if self._lender:
@@ -262,6 +260,12 @@ class Writer(Generic[T]):
         with self._link.changed:
             self._link.detach(self._publication)
             self._publication.fail(Unavailable(f"the writer of {self.port.route} is closed"))
+            self._publication.reported = True
+
+    def _report_failure(self) -> None:
+        """Raises what has cost it records, unless the program has seen that."""
+        if self.unconfirmed and not self._publication.reported:
+            self._publication.check()
 
     @property
     def closed(self) -> bool:
@@ -272,7 +276,7 @@ class Writer(Generic[T]):
         """How many records are not acknowledged yet."""
         return self._publication.written + len(self._pending) - self._publication.settled
 
-    def close(self, timeout: timedelta | None = timedelta(seconds=CALL_SECONDS)) -> None:
+    def close(self, timeout: timedelta | float | None = CALL_SECONDS) -> None:
         """Flushes first, and raises if any record may be lost."""
         try:
             self.flush(timeout)
