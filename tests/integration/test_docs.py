@@ -134,7 +134,7 @@ def operators(page):
     page.follow("wiregraph state")
     page.meanwhile = lambda: page.nodes["a"].run(
         "pub", "read.logical.fleet.boats.fix", "--format", "csv", input="boat,lat\n257,60\n")
-    page.follow("Fix.v2")
+    page.follow()
     assert page.last.rows[0] == {"boat": 257, "lat": 60}
 
 
