@@ -54,9 +54,10 @@ class Client:
 class SecureWire(Wire):
     """The link protocol through Python's own TLS, with the certificate in `data` or with none."""
 
-    def __init__(self, node, data=None, greeting=HELLO):
+    def __init__(self, node, data=None, greeting=HELLO, ciphers="DEFAULT"):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
+        context.set_ciphers(ciphers)
         context.load_verify_locations(node.data / "credentials/authority.pem")
         if data:
             context.load_cert_chain(data / "credentials/identity.pem")

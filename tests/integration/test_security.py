@@ -101,6 +101,15 @@ def test_no_certificate_and_another_meshs_get_nothing(mesh):
     assert_serves(a)
 
 
+def test_openssl_reads_the_cipher_that_the_program_gives_mbedtls(mesh):
+    exported = mesh.start(["nm", "-D", "--defined-only", WIREGRAPH]).wait().out
+    assert "mbedtls_chachapoly_encrypt_and_tag" in exported
+    assert "mbedtls_chachapoly_auth_decrypt" in exported
+    a = founder(mesh)
+    wire = SecureWire(a, Client(mesh, a, "alice", a).data, ciphers="ECDHE+CHACHA20")
+    assert wire.expect("hello").node == "a"
+
+
 def test_a_name_comes_from_the_certificate(mesh):
     a, b = secured(mesh, "a", "b")
     alice = Client(mesh, a, "alice", a)

@@ -8,6 +8,7 @@
 #include <time.h>
 
 #include "core/base/host/poller.h"
+#include "links/host/secure/fast_cipher.h"
 
 #if MBEDTLS_VERSION_MAJOR >= 3
 #include <psa/crypto.h>
@@ -25,6 +26,7 @@ void wg_crypto_start(void)
 #if MBEDTLS_VERSION_MAJOR >= 3
     WG_ASSERT(psa_crypto_init() == PSA_SUCCESS);
 #endif
+    wg_fast_cipher_start();
 }
 
 int wg_crypto_random(void *unused, unsigned char *out, size_t size)
