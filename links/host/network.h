@@ -1,4 +1,4 @@
-/* The real network of a node: TCP through ZeroMQ, and UDP on the same port. */
+/* The real network of a node: a ZeroMQ listener, UDP on the same port, and plain TCP to dial. */
 #pragma once
 
 #include "links/host/zmq_pipe.h"
