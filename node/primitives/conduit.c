@@ -6,79 +6,25 @@
 #include "core/base/varint.h"
 
 /* Output batches in one go, after which the node's other work gets a turn. */
-enum { STEPS_PER_PUMP = 64, MARK_NUMBERS = 5 };
+enum { STEPS_PER_PUMP = 64 };
 
 wg_bytes_t wg_conduit_key(wg_conduit_t *conduit, const char *folder, wg_bytes_t name)
 {
-    conduit->key.size = 0;
-    wg_buffer_printf(&conduit->key, "primitives/%016llx/%s/",
-                     (unsigned long long)wg_route_id(&conduit->plan.output), folder);
-    wg_buffer_append(&conduit->key, name.data, name.size);
-    return wg_buffer_bytes(&conduit->key);
+    return wg_primitive_key(&conduit->key, wg_route_id(&conduit->plan.output), folder, name);
 }
 
-static wg_bytes_t mark_key(wg_conduit_input_t *input)
+static wg_shelf_t shelf_of(const wg_conduit_input_t *input)
 {
-    uint8_t id[8];
-    wg_le_store(id, input->route_id, sizeof id);
-    return wg_conduit_key(input->conduit, "input", WG_KEY(id));
+    const wg_conduit_t *conduit = input->conduit;
+    return (wg_shelf_t){conduit->mesh->store, wg_route_id(&conduit->plan.output), input->route_id};
 }
 
-/* Where the parts of a scatter have got, for one that is added later. */
-static wg_bytes_t scatter_key(wg_conduit_input_t *input)
+static void move_to(wg_conduit_input_t *input, wg_cursor_t place)
 {
-    wg_conduit_t *conduit = input->conduit;
-    conduit->key.size = 0;
-    wg_buffer_printf(&conduit->key, "primitives/%016llx/scatter/%s",
-                     (unsigned long long)input->route_id, conduit->plan.name);
-    return wg_buffer_bytes(&conduit->key);
-}
-
-static void save_mark(wg_conduit_input_t *input, wg_bytes_t key)
-{
-    const wg_progress_mark_t *mark = &input->progress;
-    const uint64_t numbers[MARK_NUMBERS] = {mark->next.epoch, mark->next.offset,
-                                            mark->repeats_until.epoch, mark->repeats_until.offset,
-                                            input->conduit->plan.split.parts};
-    wg_buffer_t *value = &input->conduit->value;
-    value->size = 0;
-    for (size_t i = 0; i < MARK_NUMBERS; i++)
-        wg_varint_put(value, numbers[i]);
-    wg_store_put(input->conduit->mesh->store, key, wg_buffer_bytes(value));
-}
-
-/* `*parts` is how many its scatter had then; a mark may leave that out. */
-static bool load_mark(wg_conduit_t *conduit, wg_bytes_t key, wg_progress_mark_t *mark,
-                      uint64_t *parts)
-{
-    conduit->value.size = 0;
-    if (wg_store_get(conduit->mesh->store, key, &conduit->value) != WG_OK)
-        return false;
-    wg_bytes_t rest = wg_buffer_bytes(&conduit->value);
-    uint64_t numbers[MARK_NUMBERS] = {[MARK_NUMBERS - 1] = conduit->plan.split.parts};
-    for (size_t i = 0; i < MARK_NUMBERS - 1 || (i < MARK_NUMBERS && rest.size); i++) {
-        if (!wg_varint_take(&rest, &numbers[i]))
-            return false;
-    }
-    *mark = (wg_progress_mark_t){{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
-    *parts = numbers[MARK_NUMBERS - 1];
-    return true;
-}
-
-/* A part that joins a scatter begins where the others are: they have shared out all before that. */
-static bool recall_progress(wg_conduit_input_t *input)
-{
-    wg_conduit_t *conduit = input->conduit;
-    uint64_t own_parts = 0, parts;
-    bool known = load_mark(conduit, mark_key(input), &input->progress, &own_parts);
-    wg_progress_mark_t others;
-    if (!conduit->plan.split.function || !load_mark(conduit, scatter_key(input), &others, &parts) ||
-        parts == conduit->plan.split.parts)
-        return known;
-    if (own_parts != parts)
-        input->progress = others;
-    save_mark(input, mark_key(input));
-    return true;
+    wg_cuts_t *cuts = &input->conduit->cuts;
+    if (cuts->list.count > 1 && wg_cuts_pass(cuts, input->progress.next, place))
+        wg_cuts_save(shelf_of(input), cuts);
+    input->progress.next = place;
 }
 
 size_t wg_conduit_buffered(const wg_conduit_t *conduit)
@@ -126,13 +72,21 @@ static void emit(wg_conduit_input_t *input, wg_batch_t *batch, const wg_batch_t 
     wg_writer_write(conduit->writer, batch);
 }
 
+static void write_owed_gap(wg_conduit_t *conduit)
+{
+    wg_batch_t *gap = wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_UPSTREAM});
+    emit(conduit->inputs, gap, gap, wg_random(conduit->mesh->loop));
+    conduit->cuts.owes_gap = false;
+    wg_cuts_save(shelf_of(conduit->inputs), &conduit->cuts);
+}
+
 static void pass_gap(wg_conduit_input_t *input)
 {
     wg_batch_t *gap = wg_queue_pop(&input->ahead);
     wg_gap_t upstream = {WG_GAP_UPSTREAM};
     if (!input->conduit->plan.split.function && !input->conduit->rounds)
         upstream.missing = gap->gap.missing;
-    input->progress.next = wg_batch_end(gap);
+    move_to(input, wg_batch_end(gap));
     input->moved = true;
     emit(input, wg_batch_create_gap((wg_cursor_t){0}, 1, upstream), gap,
          wg_random(input->conduit->mesh->loop));
@@ -171,26 +125,26 @@ static bool fill(wg_conduit_input_t *input)
 
 static bool in_part(wg_conduit_t *conduit, const wg_conduit_input_t *input)
 {
-    const wg_conduit_plan_t *plan = &conduit->plan;
-    if (plan->split.function == WG_SPLIT_ROUND_ROBIN)
-        return wg_conduit_address(input).at.offset % plan->split.parts == plan->split.part;
+    const wg_split_plan_t *split = &conduit->cuts.list.items[0].split;
+    if (split->function == WG_SPLIT_ROUND_ROBIN)
+        return wg_conduit_address(input).at.offset % split->parts == split->part;
     wg_bytes_t key = input->head.key;
     wg_type_t type;
     wg_value_t value;
-    if (plan->split.field[0]) {
-        if (!wg_conduit_field(input, plan->split.field, &type, &value))
-            return plan->split.part == 0;
-        if (plan->split.function == WG_SPLIT_RANGE) {
+    if (split->field[0]) {
+        if (!wg_conduit_field(input, split->field, &type, &value))
+            return split->part == 0;
+        if (split->function == WG_SPLIT_RANGE) {
             double number = wg_value_number(type, value);
-            return isnan(number) ? plan->split.part == 0
-                                 : number >= plan->split.least &&
-                                       (number < plan->split.below || isinf(plan->split.below));
+            return isnan(number)
+                       ? split->part == 0
+                       : number >= split->least && (number < split->below || isinf(split->below));
         }
         conduit->value.size = 0;
         wg_value_format(type, value, &conduit->value);
         key = wg_buffer_bytes(&conduit->value);
     }
-    return wg_hash(key) % plan->split.parts == plan->split.part;
+    return wg_hash(key) % split->parts == split->part;
 }
 
 /* False if the batch being built must end here. A part's batch is numbered as if its records had
@@ -220,6 +174,7 @@ static void take(wg_conduit_input_t *input, int64_t until_ns, wg_taints_t taints
     bool goes_on = true;
     do {
         int64_t time_ns = wg_record_time(source, &input->head);
+        move_to(input, wg_conduit_address(input).at);
         bool late =
             conduit->plan.merge.order == WG_MERGE_TIMESTAMP && time_ns < conduit->emitted_ns;
         input->newest_ns = WG_MAX(input->newest_ns, time_ns);
@@ -228,7 +183,6 @@ static void take(wg_conduit_input_t *input, int64_t until_ns, wg_taints_t taints
             wg_rounds_vote(conduit->rounds, input);
         else
             goes_on = copy_head(input, taints | (late ? WG_ORDER_POSSIBLY_OUT_OF_ORDER : 0));
-        input->progress.next = wg_conduit_address(input).at;
         input->progress.next.offset++;
         input->has_head = wg_records_next(&input->records, &input->head);
     } while (goes_on && input->has_head && !wg_builder_full(&conduit->builder) &&
@@ -247,6 +201,10 @@ static void take(wg_conduit_input_t *input, int64_t until_ns, wg_taints_t taints
 static bool step(wg_conduit_t *conduit, int64_t *due_ns)
 {
     *due_ns = conduit->rounds ? wg_rounds_conclude(conduit->rounds) : WG_NEVER;
+    if (conduit->cuts.owes_gap) {
+        write_owed_gap(conduit);
+        return true;
+    }
     wg_batch_t *verdicts = wg_builder_finish(&conduit->builder);
     if (verdicts) {
         wg_writer_write(conduit->writer, verdicts);
@@ -277,11 +235,8 @@ static void pump(void *context)
     }
     for (size_t i = 0; i < conduit->plan.input_count; i++) {
         wg_conduit_input_t *input = &conduit->inputs[i];
-        if (input->moved && conduit->plan.durable) {
-            save_mark(input, mark_key(input));
-            if (conduit->plan.split.function)
-                save_mark(input, scatter_key(input));
-        }
+        if (input->moved && wg_keeps_marks(&conduit->plan))
+            wg_mark_save(shelf_of(input), &input->progress);
         input->moved = false;
     }
     int64_t watermark_ns = conduit->rounds ? WG_NO_TIME : wg_merge_watermark(conduit);
@@ -315,12 +270,20 @@ static void open_input(wg_conduit_t *conduit, size_t index, const wg_conduit_t *
     wg_read_spec_t spec = {
         .route = plan->inputs[index], .lossy = plan->lossy, .changed = wake, .context = conduit};
     WG_SET_TEXT(spec.name, plan->name);
-    if ((plan->durable && recall_progress(input)) || inherit_progress(input, former)) {
+    if (plan->split.function)
+        conduit->cuts = wg_cuts_load(shelf_of(input));
+    if (plan->split.function && !conduit->cuts.list.count)
+        WG_PUSH(conduit->cuts.list, ((wg_cut_t){.split = plan->split}));
+    if ((plan->durable && wg_mark_load(shelf_of(input), &input->progress)) ||
+        inherit_progress(input, former)) {
         spec.start = WG_START_CURSOR;
         spec.cursor = input->progress.next;
     } else if (plan->durable && plan->retained_inputs >> index & 1) {
         spec.start = WG_START_FIRST;
         input->from_scratch = true;
+    } else {
+        /* Live records come after every former split. */
+        wg_cuts_pass(&conduit->cuts, (wg_cursor_t){0}, (wg_cursor_t){.offset = UINT64_MAX});
     }
     input->reader = wg_reader_open(conduit->mesh, &spec);
 }
@@ -361,5 +324,6 @@ void wg_conduit_destroy(wg_conduit_t *conduit)
     wg_builder_free(&conduit->builder);
     wg_buffer_free(&conduit->key);
     wg_buffer_free(&conduit->value);
+    free(conduit->cuts.list.items);
     free(conduit);
 }

@@ -1,19 +1,12 @@
-/* A running conduit; see plan.h. conduit.c reads, writes and remembers, merge.c chooses which
- * record goes next, and rounds.c counts votes. */
+/* A running conduit; see plan.h. conduit.c reads and writes, marks.c remembers, merge.c chooses
+ * which record goes next, and rounds.c counts votes. */
 #pragma once
 
 #include "core/model/columns.h"
 #include "mesh/streams.h"
-#include "node/primitives/plan.h"
+#include "node/primitives/marks.h"
 
 typedef struct wg_conduit wg_conduit_t;
-
-typedef struct {
-    wg_cursor_t next;
-    /* Where the input ended when the conduit began with no mark, as after a wipe; zero once that
-     * is passed. What comes before may have been made already, in batches cut elsewhere. */
-    wg_cursor_t repeats_until;
-} wg_progress_mark_t;
 
 typedef struct {
     wg_conduit_t *conduit;
@@ -39,6 +32,7 @@ struct wg_conduit {
     int64_t emitted_ns;       /* The latest time that a merge has passed. */
     wg_conduit_input_t *held; /* The input that a merge is waiting for, or NULL. */
     struct wg_rounds *rounds;
+    wg_cuts_t cuts; /* Of a scatter's part. */
     wg_conduit_input_t inputs[];
 };
 

@@ -211,7 +211,8 @@ static wg_conduit_plan_t *add_conduit(wg_primitives_t *all, const wg_primitive_t
     return conduit;
 }
 
-/* A part for another node is cut here and spooled, so that only it crosses the link. */
+/* A part for another node is cut here and spooled, so that only it crosses the link. The spool
+ * is named for its destination, so what waits in it goes there however the scatter changes. */
 static wg_status_t plan_part(wg_deployment_t *deployment, wg_primitives_t *all,
                              const wg_primitive_t *primitive, uint32_t part, wg_error_t *error)
 {
@@ -219,10 +220,10 @@ static wg_status_t plan_part(wg_deployment_t *deployment, wg_primitives_t *all,
     const wg_descriptor_t *output = primitive->outputs[part]->descriptor;
     const char *node = primitive->conduit.node[0] ? primitive->conduit.node : source->identity.node;
     if (strcmp(output->identity.node, node) != 0) {
-        wg_route_t name = {WG_PLANE_READ, WG_LAYER_INTERNAL, .family = "part",
-                           .variant = WG_VARIANT_META, .version = 1};
-        WG_SET_TEXT(name.owner, primitive->conduit.name);
-        snprintf(name.stream, sizeof name.stream, "p%u", (unsigned)part);
+        wg_route_t name = {WG_PLANE_READ, WG_LAYER_INTERNAL,          "scatter",
+                           "part",        .variant = WG_VARIANT_META, .version = 1};
+        snprintf(name.stream, sizeof name.stream, "p%016llx",
+                 (unsigned long long)wg_route_id(&output->identity.route));
         wg_planned_route_t *spool = wg_deployment_imply(deployment, &name, primitive->to);
         WG_TRY(wg_deployment_claim(
             spool, &(wg_claim_t){primitive->conduit.name, WG_PRODUCER_BRIDGE}, error));

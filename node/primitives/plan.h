@@ -17,6 +17,15 @@ typedef enum {
 
 typedef enum { WG_SPLIT_NONE, WG_SPLIT_HASH, WG_SPLIT_RANGE, WG_SPLIT_ROUND_ROBIN } wg_split_t;
 
+/* It keeps the records of part `part` of `parts`. Stored as it is in memory. */
+typedef struct {
+    double least, below; /* Of a range. */
+    wg_split_t function;
+    char field[WG_NAME_SIZE]; /* Empty for the record's key. */
+    uint32_t part, parts;
+    uint32_t reserved;
+} wg_split_plan_t;
+
 /* Plain data, zeroed to its padding, so that a reload can compare two. */
 typedef struct {
     char name[WG_NAME_SIZE], node[WG_NAME_SIZE];
@@ -29,13 +38,7 @@ typedef struct {
     bool secured;             /* Runs only in a mesh with credentials. */
     wg_taints_t taints;       /* Added to every record. */
 
-    /* It keeps the records of part `part` of `parts`. */
-    struct {
-        wg_split_t function;
-        char field[WG_NAME_SIZE]; /* Empty for the record's key. */
-        uint32_t part, parts;
-        double least, below; /* Of a range. */
-    } split;
+    wg_split_plan_t split;
 
     struct {
         wg_merge_order_t order;

@@ -54,6 +54,11 @@ static bool same_plan(const wg_conduit_plan_t *a, const wg_conduit_plan_t *b)
     return wg_bytes_equal(WG_KEY(*a), WG_KEY(*b));
 }
 
+static bool same_scatter(const wg_conduit_plan_t *a, const wg_conduit_plan_t *b)
+{
+    return a->split.function && b->split.function && strcmp(a->name, b->name) == 0;
+}
+
 /* Whether the file keeps the scatter of this part, but cuts it otherwise. */
 static bool is_recut(const wg_primitives_t *all, const wg_conduit_plan_t *part)
 {
@@ -63,20 +68,19 @@ static bool is_recut(const wg_primitives_t *all, const wg_conduit_plan_t *part)
         if (wg_route_equal(&plan->output, &part->output) &&
             wg_bytes_equal(WG_KEY(plan->split), WG_KEY(part->split)))
             return false;
-        kept |= plan->split.function && strcmp(plan->name, part->name) == 0;
+        kept |= same_scatter(plan, part);
     }
     return kept;
 }
 
-/* Records between two parts that change at different places would go to both, or to neither. */
+/* A reload can wait, where a restart would cost a gap; and not every part keeps marks. */
 static wg_status_t check_level(const state_t *state, const wg_conduit_t *part, wg_error_t *error)
 {
     wg_cursor_t place = part->inputs[0].progress.next;
     for (size_t i = 0; place.epoch && i < state->conduits.count; i++) {
         const wg_conduit_t *other = state->conduits.items[i];
         wg_cursor_t its = other->inputs[0].progress.next;
-        if (other->plan.split.function && strcmp(other->plan.name, part->plan.name) == 0 &&
-            its.epoch && !wg_cursor_equal(its, place))
+        if (same_scatter(&other->plan, &part->plan) && its.epoch && !wg_cursor_equal(its, place))
             return wg_fail(
                 error, WG_CONFLICT,
                 "a part of scatter %s is behind the others; change its parts when it has caught up",
@@ -105,17 +109,30 @@ static wg_status_t prepare(void *context, const void *config, wg_error_t *error)
     return WG_OK;
 }
 
-/* Takes out the conduit that makes that route; NULL if there is none. */
-static wg_conduit_t *take_maker(conduits_t *conduits, const wg_route_t *output)
+/* The conduit that makes the same route; for a new part of a scatter, another part; or NULL. */
+static wg_conduit_t *find_former(const conduits_t *conduits, const wg_conduit_plan_t *plan)
 {
+    wg_conduit_t *sibling = NULL;
     for (size_t i = 0; i < conduits->count; i++) {
         wg_conduit_t *conduit = conduits->items[i];
-        if (wg_route_equal(&conduit->plan.output, output)) {
-            conduits->items[i] = conduits->items[--conduits->count];
+        if (wg_route_equal(&conduit->plan.output, &plan->output))
             return conduit;
-        }
+        if (same_scatter(&conduit->plan, plan))
+            sibling = conduit;
     }
-    return NULL;
+    return sibling;
+}
+
+/* For a scatter's first part. True if that must be made anew, to write a gap. */
+static bool recut(const state_t *state, const wg_primitives_t *all, const wg_conduit_plan_t *first)
+{
+    const wg_conduit_plan_t *parts[WG_CONDUIT_INPUTS_MAX] = {first};
+    for (size_t i = 0; i < all->conduits.count; i++) {
+        const wg_conduit_plan_t *plan = all->conduits.items[i];
+        if (same_scatter(plan, first))
+            parts[plan->split.part] = plan;
+    }
+    return wg_scatter_recut(state->node->store, parts, first->split.parts);
 }
 
 /* A conduit that has not changed goes on undisturbed. */
@@ -129,15 +146,16 @@ static void reload(void *context, const void *config)
         const wg_conduit_plan_t *plan = all->conduits.items[i];
         if (!runs_here(state, plan))
             continue;
-        wg_conduit_t *former = take_maker(&old, &plan->output);
-        bool kept = former && same_plan(&former->plan, plan);
+        bool owes_gap = plan->split.function && !plan->split.part && recut(state, all, plan);
+        wg_conduit_t *former = find_former(&old, plan);
+        bool kept = former && same_plan(&former->plan, plan) && !owes_gap;
         WG_PUSH(state->conduits,
                 kept ? former : wg_conduit_create(state->node->mesh, plan, former));
-        if (former && !kept)
-            wg_conduit_destroy(former);
     }
-    for (size_t i = 0; i < old.count; i++)
-        wg_conduit_destroy(old.items[i]);
+    for (size_t i = 0; i < old.count; i++) {
+        if (find_former(&state->conduits, &old.items[i]->plan) != old.items[i])
+            wg_conduit_destroy(old.items[i]);
+    }
     free(old.items);
 }
 

@@ -267,3 +267,49 @@ def test_a_part_that_is_behind_loses_nothing_in_a_reload_and_holds_off_a_new_cut
     a.run("reload")
     slow.signal(signal.SIGCONT)
     assert [int(line) for line in slow.wait().lines] == list(range(0, 20_000, 2))
+
+
+@pytest.mark.parametrize("removed", [False, True], ids=["kept", "removed"])
+def test_a_restart_changes_a_scatter_at_one_record_though_a_part_is_behind(mesh, removed):
+    third, fourth = "read.logical.x.x.third", "read.logical.x.x.fourth"
+    scatter = f"kind: scatter, from: {TEXT}, partition: {{function: round_robin}}, to: "
+    deploy(mesh, scatter + f"[{OTHER}, {OUT}]", routes=f"  {OUT}: {{retain: false, stall: 1h}}\n")
+    a = mesh.node("a")
+    slow = a.spawn("sub", OUT, "--from", "start")
+    a.run("pub", TEXT, input=numbered(0, 2, 400))
+    until(lambda: slow.lines)
+    slow.signal(signal.SIGSTOP)
+    a.run("pub", TEXT, input=numbered(2, 20_000, 400))
+    until(lambda: a.run("sub", OTHER, "--from", "last", "--count", 1).out.endswith("19998\n"))
+    [cut] = [row["records"] for row in a.rows("writers", OUT, status=None)]
+    assert cut < 10_000
+    a.stop()
+    slow.kill()
+    parts = [OTHER, third, fourth if removed else OUT]
+    deploy(mesh, scatter + str(parts))
+    a.start()
+    a.run("pub", TEXT, input=numbered(20_000, 20_006))
+    for part, last in zip(parts, (20_004, 20_005, 20_003)):
+        until(lambda: a.run("sub", part, "--from", "last", "--count", 1).lines == [str(last)])
+    got = [[int(line) for line in a.run("replay", part, status=None).lines] for part in parts]
+    behind = [] if removed else range(2 * cut + 1, 20_000, 2)
+    assert got == [[*range(0, 20_000, 2), 20_001, 20_004], [20_002, 20_005],
+                   [*behind, 20_000, 20_003]]
+    a.stop()
+    a.start()
+    assert [row["cause"] for row in a.rows("gaps", OTHER, status=None)] == ["upstream"] * removed
+
+
+def test_what_waits_for_a_part_on_another_node_follows_it_to_its_new_place(mesh):
+    scatter = f"kind: scatter, from: {TEXT}, partition: {{function: round_robin}}, to: "
+    routes = f"  {OUT}: {{node: b}}\n  {OTHER}: {{node: b}}\n"
+    deploy(mesh, scatter + f"[{OUT}, {OTHER}]", routes=routes)
+    a = mesh.node("a")
+    a.run("pub", TEXT, input=numbered(0, 4))
+    until(lambda: [row["records"] for row in a.rows("writers", "read.internal.*", status=None)]
+          == [2, 2])
+    a.stop()
+    deploy(mesh, scatter + f"[{OTHER}, {OUT}]", routes=routes)
+    a.start().run("pub", TEXT, input=numbered(4, 6))
+    b = mesh.node("b")
+    assert [read(b, part, 3).lines for part in (OUT, OTHER)] == [["0", "2", "5"], ["1", "3", "4"]]
