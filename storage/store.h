@@ -36,6 +36,10 @@ WG_NODISCARD wg_status_t wg_store_get(wg_store_t *store, wg_bytes_t key, wg_buff
 wg_status_t wg_store_scan(wg_store_t *store, wg_bytes_t prefix,
                           bool (*visit)(void *context, wg_bytes_t key, wg_bytes_t value),
                           void *context);
+/* Visits them all likewise, and then deletes those for which `keeps` was false. */
+wg_status_t wg_store_sweep(wg_store_t *store, wg_bytes_t prefix,
+                           bool (*keeps)(void *context, wg_bytes_t key, wg_bytes_t value),
+                           void *context);
 /* False while too much is staged: a writer that can wait should, with wg_store_when_synced. */
 bool wg_store_has_room(const wg_store_t *store);
 /* WG_LIMIT for one change so large that no eviction may make room for it: all later ones would

@@ -170,3 +170,33 @@ wg_status_t wg_store_scan(wg_store_t *store, wg_bytes_t prefix,
     *store->counters.damage += merge.damaged;
     return merge.damaged ? WG_DAMAGED : WG_OK;
 }
+
+typedef struct {
+    bool (*keeps)(void *context, wg_bytes_t key, wg_bytes_t value);
+    void *context;
+    WG_VECTOR(wg_buffer_t) unwanted;
+} sweep_t;
+
+static bool sort_out(void *context, wg_bytes_t key, wg_bytes_t value)
+{
+    sweep_t *sweep = context;
+    if (!sweep->keeps(sweep->context, key, value)) {
+        WG_PUSH(sweep->unwanted, (wg_buffer_t){0});
+        wg_buffer_append(&sweep->unwanted.items[sweep->unwanted.count - 1], key.data, key.size);
+    }
+    return true;
+}
+
+wg_status_t wg_store_sweep(wg_store_t *store, wg_bytes_t prefix,
+                           bool (*keeps)(void *context, wg_bytes_t key, wg_bytes_t value),
+                           void *context)
+{
+    sweep_t sweep = {keeps, context};
+    wg_status_t status = wg_store_scan(store, prefix, sort_out, &sweep);
+    for (size_t i = 0; i < sweep.unwanted.count; i++) {
+        wg_store_delete(store, wg_buffer_bytes(&sweep.unwanted.items[i]));
+        wg_buffer_free(&sweep.unwanted.items[i]);
+    }
+    free(sweep.unwanted.items);
+    return status;
+}

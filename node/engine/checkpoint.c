@@ -9,12 +9,6 @@
 
 enum { PREFIX_SIZE = 15, CURSOR_SIZE = 24 };
 
-typedef struct {
-    wg_derivation_t *derivation;
-    bool loads;
-    WG_VECTOR(wg_buffer_t) unused; /* Keys to delete. */
-} scan_t;
-
 static wg_bytes_t make_key(wg_derivation_t *derivation, const char *kind, wg_bytes_t rest)
 {
     wg_buffer_t *key = &derivation->key;
@@ -109,8 +103,9 @@ static bool load_batch(wg_derivation_t *derivation, wg_bytes_t key, wg_bytes_t v
     return false;
 }
 
-static bool load_value(wg_derivation_t *derivation, wg_bytes_t key, wg_bytes_t value)
+static bool load_value(void *context, wg_bytes_t key, wg_bytes_t value)
 {
+    wg_derivation_t *derivation = context;
     if (key.size <= PREFIX_SIZE)
         return false;
     wg_bytes_t rest = wg_bytes(key.data + PREFIX_SIZE + 1, key.size - PREFIX_SIZE - 1);
@@ -125,38 +120,22 @@ static bool load_value(wg_derivation_t *derivation, wg_bytes_t key, wg_bytes_t v
     }
 }
 
-static bool visit(void *context, wg_bytes_t key, wg_bytes_t value)
-{
-    scan_t *scan = context;
-    if (!scan->loads || !load_value(scan->derivation, key, value)) {
-        WG_PUSH(scan->unused, (wg_buffer_t){0});
-        wg_buffer_append(&scan->unused.items[scan->unused.count - 1], key.data, key.size);
-    }
-    return true;
-}
-
-static bool sweep(wg_derivation_t *derivation, bool loads)
-{
-    wg_store_t *store = derivation->node->store;
-    scan_t scan = {derivation, loads};
-    wg_status_t status =
-        wg_store_scan(store, make_key(derivation, "", (wg_bytes_t){0}), visit, &scan);
-    for (size_t i = 0; i < scan.unused.count; i++) {
-        wg_store_delete(store, wg_buffer_bytes(&scan.unused.items[i]));
-        wg_buffer_free(&scan.unused.items[i]);
-    }
-    free(scan.unused.items);
-    return status == WG_OK;
-}
-
 bool wg_checkpoint_load(wg_derivation_t *derivation)
 {
-    return sweep(derivation, true);
+    return wg_store_sweep(derivation->node->store, make_key(derivation, "", (wg_bytes_t){0}),
+                          load_value, derivation) == WG_OK;
+}
+
+static bool keep_none(void *context, wg_bytes_t key, wg_bytes_t value)
+{
+    (void)context, (void)key, (void)value;
+    return false;
 }
 
 void wg_checkpoint_erase(wg_derivation_t *derivation)
 {
-    sweep(derivation, false);
+    wg_store_sweep(derivation->node->store, make_key(derivation, "", (wg_bytes_t){0}), keep_none,
+                   NULL);
     for (size_t i = 0; i < derivation->flow->outputs.count; i++)
         derivation->sinks[i].stored = 0;
 }

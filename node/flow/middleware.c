@@ -6,25 +6,6 @@
 
 enum { ID_MAX_BYTES = 256 };
 
-typedef struct {
-    uint64_t *records, *bytes;
-    int64_t next_ns;
-    wg_map_t recent; /* Idempotency keys, oldest first. */
-    wg_pipeline_t *pipeline;
-    wg_operator_answer_t answer;
-} step_state_t;
-
-struct wg_chain {
-    const wg_chain_plan_t *plan;
-    wg_loop_t *loop;
-    uint64_t *left_out, *doubted;
-    wg_jumps_t jumps;
-    wg_taints_t owed; /* To the next record that passes, for those that did not. */
-    wg_value_t values[WG_FIELDS_MAX];
-    wg_buffer_t payload, extra, id;
-    step_state_t states[];
-};
-
 wg_chain_t *wg_chain_create(const wg_chain_plan_t *plan, wg_loop_t *loop, const char *label)
 {
     if (!plan)
@@ -39,7 +20,7 @@ wg_chain_t *wg_chain_create(const wg_chain_plan_t *plan, wg_loop_t *loop, const 
     for (size_t i = 0; i < plan->count; i++) {
         if (plan->steps[i].flow)
             chain->states[i].pipeline =
-                wg_pipeline_create(plan->steps[i].flow, false, loop->now_ns);
+                wg_pipeline_create(plan->steps[i].flow, plan->on_route, loop->now_ns);
         const char *name = plan->steps[i].spec.name;
         chain->states[i].next_ns = WG_NO_TIME;
         if (plan->steps[i].spec.kind != WG_STEP_METRIC)
@@ -145,14 +126,15 @@ static void forget(wg_map_t *recent, const wg_link_t *link)
     wg_map_remove(recent, wg_bytes(entry->key, entry->key_size));
 }
 
-static bool is_first(wg_chain_t *chain, const wg_chain_step_t *step, wg_map_t *recent,
+static bool is_first(wg_chain_t *chain, const wg_chain_step_t *step, wg_step_state_t *state,
                      const wg_record_t *record)
 {
+    wg_map_t *recent = &state->recent;
     wg_bytes_t id = id_of(chain, step->field, record);
     if (wg_map_get(recent, id))
         return false;
     wg_map_put(recent, id, chain);
-    if (recent->entries.count > step->spec.window)
+    for (; recent->entries.count > step->spec.window; state->oldest++)
         forget(recent, recent->entries.first);
     wg_pb_bytes(edit_extra(chain, record), WG_EXTRA_IDEMPOTENCY_KEY, id);
     return true;
@@ -213,7 +195,7 @@ static void decode(wg_chain_t *chain, const wg_record_t *record)
         memset(chain->values, 0, schema->count * sizeof *chain->values);
 }
 
-static bool operate(wg_chain_t *chain, step_state_t *state, const wg_batch_t *batch,
+static bool operate(wg_chain_t *chain, wg_step_state_t *state, const wg_batch_t *batch,
                     wg_record_t *record)
 {
     const wg_schema_t *schema = chain->plan->schema;
@@ -243,14 +225,14 @@ static bool apply_step(wg_chain_t *chain, size_t index, const wg_batch_t *batch,
                        wg_record_t *record, wg_error_t *error)
 {
     const wg_chain_step_t *step = &chain->plan->steps[index];
-    step_state_t *state = &chain->states[index];
+    wg_step_state_t *state = &chain->states[index];
     switch (step->spec.kind) {
     case WG_STEP_VALIDATE:
         return validate(chain, step, batch, record, error);
     case WG_STEP_DEADLINE:
         return apply_deadline(chain, step, batch, record);
     case WG_STEP_IDEMPOTENT:
-        return is_first(chain, step, &state->recent, record);
+        return is_first(chain, step, state, record);
     case WG_STEP_RATE:
         return match_rate(chain, step, &state->next_ns, wg_record_time(batch, record));
     case WG_STEP_OPERATOR:

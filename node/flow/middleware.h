@@ -6,6 +6,7 @@
 
 #include "core/model/columns.h"
 #include "node/config/deployment.h"
+#include "storage/store.h"
 
 typedef struct wg_chain_plan wg_chain_plan_t;
 typedef struct wg_chain wg_chain_t;
@@ -30,6 +31,8 @@ int wg_chain_zstd_level(const wg_chain_plan_t *plan);
 int64_t wg_chain_lateness(const wg_chain_plan_t *plan);
 /* Whether it has any but those two, which need no look at each record. */
 bool wg_chain_has_steps(const wg_chain_plan_t *plan);
+/* The clock domain that an operator takes its times to; NULL if none does, or for no plan. */
+const char *wg_chain_clock(const wg_chain_plan_t *plan);
 /* The marks that it may put on records, and those that it clears. Both accept NULL. */
 wg_taints_t wg_chain_adds(const wg_chain_plan_t *plan);
 wg_taints_t wg_chain_repairs(const wg_chain_plan_t *plan);
@@ -45,6 +48,12 @@ void wg_chain_destroy(wg_chain_t *chain);
  * `error` is filled if its publisher is to be refused. */
 bool wg_chain_apply(wg_chain_t *chain, const wg_batch_t *batch, wg_record_t *record,
                     wg_error_t *error);
+
+/* For a route's chain, before its first record: takes back what the steps that it still has have
+ * saved, and deletes the rest. False if some of that is damaged. */
+bool wg_chain_load(wg_chain_t *chain, wg_store_t *store, uint64_t route_id);
+/* Stages what has changed since. */
+void wg_chain_save(wg_chain_t *chain, wg_store_t *store, uint64_t route_id);
 
 /* What `max_jump` knows, for the route's owner to keep from run to run. */
 typedef struct {

@@ -65,6 +65,9 @@ static wg_status_t plan_operator(const planner_t *self, wg_chain_step_t *step)
     const wg_setup_t *setup = wg_operator_step_setup(step->flow);
     self->plan->adds = (self->plan->adds & ~setup->repairs) | setup->adds | setup->may_add;
     self->plan->repairs |= setup->repairs;
+    const char *clock = wg_descriptor_clock(wg_flow_route(step->flow));
+    if (strcmp(clock, wg_descriptor_clock(self->spec->from)) != 0)
+        self->plan->clock = clock;
     return WG_OK;
 }
 
@@ -148,6 +151,7 @@ wg_status_t wg_chain_plan(wg_deployment_t *deployment, const wg_chain_spec_t *sp
                   spec->from->identity.producer_kind == WG_PRODUCER_TRANSFORM ||
                   strcmp(wg_descriptor_clock(spec->from), "utc") != 0;
     plan->lateness_ns = WG_NO_TIME;
+    plan->on_route = spec->from == spec->into;
     planner_t planner = {deployment, spec, plan, spec->at, error};
     WG_YAML_EACH (item, list) {
         wg_middleware_t step;
@@ -190,6 +194,11 @@ int64_t wg_chain_lateness(const wg_chain_plan_t *plan)
 bool wg_chain_has_steps(const wg_chain_plan_t *plan)
 {
     return plan->count;
+}
+
+const char *wg_chain_clock(const wg_chain_plan_t *plan)
+{
+    return plan ? plan->clock : NULL;
 }
 
 wg_taints_t wg_chain_adds(const wg_chain_plan_t *plan)

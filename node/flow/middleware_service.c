@@ -92,23 +92,33 @@ static void keep_lineage(treated_t *self, wg_records_t *records, bool kept)
     self->lineage.count = count;
 }
 
+static uint64_t id_of(const treated_t *self)
+{
+    return wg_route_id(&self->plan.descriptor->identity.route);
+}
+
 static wg_short_text_t jumps_key(const treated_t *self)
 {
     wg_short_text_t key;
-    snprintf(key.text, sizeof key.text, "jumps/%016llx",
-             (unsigned long long)wg_route_id(&self->plan.descriptor->identity.route));
+    snprintf(key.text, sizeof key.text, "jumps/%016llx", (unsigned long long)id_of(self));
     return key;
 }
 
-static void save_jumps(const treated_t *self)
+static void save_state(const treated_t *self)
 {
+    if (self->chain)
+        wg_chain_save(self->chain, self->mesh->store, id_of(self));
     const wg_jumps_t *jumps = wg_chain_jumps(self->chain);
     if (jumps)
         wg_store_put(self->mesh->store, wg_text(jumps_key(self).text), WG_KEY(*jumps));
 }
 
-static void load_jumps(const treated_t *self)
+static void load_state(const treated_t *self)
 {
+    if (!wg_chain_load(self->chain, self->mesh->store, id_of(self)))
+        wg_log(self->mesh->loop, WG_LOG_WARNING,
+               "the middleware of %s has lost some of its state, which is damaged",
+               wg_route_short(&self->plan.descriptor->identity.route).text);
     wg_jumps_t *jumps = wg_chain_jumps(self->chain);
     wg_buffer_t value = {0};
     if (jumps && wg_store_get(self->mesh->store, wg_text(jumps_key(self).text), &value) == WG_OK &&
@@ -157,8 +167,9 @@ static wg_batch_t *apply_chain(void *context, wg_batch_t *batch, wg_refusal_t *r
     wg_batch_release(batch);
     if (self->promiser)
         wg_task_soon(&self->promise);
+    /* In one commit with the records, so a crash takes back both or neither. */
     if (descriptor->retention.retained)
-        save_jumps(self);
+        save_state(self);
     return result;
 }
 
@@ -181,7 +192,7 @@ static treated_t *start_route(wg_node_t *node, planned_t plan)
     bool promises = plan.chain && wg_chain_lateness(plan.chain) != WG_NO_TIME;
     if (promises || (plan.chain && wg_chain_has_steps(plan.chain))) {
         self->chain = wg_chain_create(plan.chain, node->loop, wg_route_short(route).text);
-        load_jumps(self);
+        load_state(self);
         wg_mesh_hook(node->mesh, route, &self->steps);
     }
     if (plan.chain && wg_chain_zstd_level(plan.chain))
@@ -209,7 +220,7 @@ static wg_status_t start(wg_node_t *node, const void *context, void **state, wg_
 static void drain(void *state)
 {
     WG_LIST_EACH (treated_t, self, (wg_list_t *)state, link)
-        save_jumps(self);
+        save_state(self);
 }
 
 static void stop(void *state)

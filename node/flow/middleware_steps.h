@@ -1,4 +1,4 @@
-/* A chain of middleware as it is compiled. Internal to middleware. */
+/* A chain of middleware as it is compiled, and as it runs. Internal to middleware. */
 #pragma once
 
 #include "core/expression/expression.h"
@@ -18,11 +18,35 @@ struct wg_chain_plan {
     const wg_schema_t *schema;
     bool timed; /* Its records should bring their own event time. */
     bool judges_jumps;
+    bool on_route;     /* And not on an edge; its state can be saved. */
+    const char *clock; /* The domain that an operator takes its times to, or NULL. */
     int zstd_level;
     int64_t lateness_ns;
     wg_taints_t adds, repairs;
     size_t count;
     wg_chain_step_t steps[];
+};
+
+typedef struct {
+    uint64_t id; /* In the store. */
+    uint64_t *records, *bytes;
+    int64_t next_ns;
+    wg_map_t recent; /* Idempotency keys, oldest first. */
+    /* Keys are numbered as they come: the first of `recent`, and the range that is stored. */
+    uint64_t oldest, stored_oldest, stored_end;
+    wg_pipeline_t *pipeline;
+    wg_operator_answer_t answer;
+} wg_step_state_t;
+
+struct wg_chain {
+    const wg_chain_plan_t *plan;
+    wg_loop_t *loop;
+    uint64_t *left_out, *doubted;
+    wg_jumps_t jumps;
+    wg_taints_t owed, stored_owed; /* To the next record that passes, for those that did not. */
+    wg_value_t values[WG_FIELDS_MAX];
+    wg_buffer_t payload, extra, id;
+    wg_step_state_t states[];
 };
 
 /* By kind, as the file writes them, ending with NULL at WG_STEP_OPERATOR. */

@@ -59,6 +59,11 @@ const wg_setup_t *wg_operator_step_setup(const wg_flow_t *flow)
     return &flow->steps.items[OPERATOR]->setup;
 }
 
+uint64_t wg_operator_step_id(const wg_flow_t *flow)
+{
+    return flow->steps.items[OPERATOR]->id;
+}
+
 wg_status_t wg_operator_step_compile(wg_graph_t *graph, const wg_middleware_t *step,
                                      const wg_descriptor_t *from, const wg_descriptor_t *into,
                                      const wg_flow_t **out, wg_error_t *error)

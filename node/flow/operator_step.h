@@ -1,5 +1,5 @@
 /* An operator as a step of middleware, where records are not derived but passed on. It must answer
- * each record at once, with that record or with nothing, and its state is only in memory. */
+ * each record at once, with that record or with nothing. */
 #pragma once
 
 #include "core/graph/pipeline.h"
@@ -13,6 +13,8 @@ WG_NODISCARD wg_status_t wg_operator_step_compile(wg_graph_t *graph, const wg_mi
                                                   const wg_descriptor_t *into,
                                                   const wg_flow_t **out, wg_error_t *error);
 const wg_setup_t *wg_operator_step_setup(const wg_flow_t *flow);
+/* The same as long as the operator can use the state that it has saved. */
+uint64_t wg_operator_step_id(const wg_flow_t *flow);
 
 typedef struct {
     bool emitted;
