@@ -23,7 +23,7 @@ static void fill_settings(wg_port_spec_t *into, const wg_port_spec_t *from)
     FILL(node), FILL(schema), FILL(key_field), FILL(taints), FILL(description);
     FILL(time_field), FILL(time_unit_ns), FILL(clock), FILL(lateness_ns);
     FILL(retain_bytes), FILL(retain_ns), FILL(copies), FILL(acks);
-    FILL(lane), FILL(stall_ns);
+    FILL(lane), FILL(stall_ns), FILL(unsafe_fire_and_forget);
     FILL(lazy.enabled), FILL(lazy.lease_ns), FILL(lazy.max_bytes);
 }
 

@@ -47,6 +47,8 @@ static wg_status_t check_spec(const wg_port_spec_t *spec, wg_error_t *error)
         return wg_fail(error, WG_INVALID, "a duration or a unit of time cannot be negative");
     if (spec->lateness_ns > WG_DURATION_MAX_NS)
         return wg_fail(error, WG_INVALID, "a lateness is at most 10 years");
+    if (spec->unsafe_fire_and_forget && spec->route.plane != WG_PLANE_WRITE)
+        return wg_fail(error, WG_INVALID, "only a write route can be fire and forget");
     if (spec->lane > WG_LANE_DEBUG)
         return wg_fail(error, WG_INVALID, "there is no lane %u", spec->lane);
     if (spec->description && strlen(spec->description) >= WG_DESCRIPTION_SIZE)
@@ -106,6 +108,8 @@ wg_status_t wg_port_spec_apply(const wg_port_spec_t *spec, wg_descriptor_t **out
         descriptor->retention.max_bytes = spec->retain_bytes;
     if (spec->lane)
         descriptor->flow.lane = spec->lane;
+    descriptor->flow.fire_and_forget =
+        spec->unsafe_fire_and_forget && spec->route.variant == WG_VARIANT_REQUEST;
     if (spec->stall_ns)
         descriptor->flow.stall_ns = spec->stall_ns;
     wg_status_t status = apply_lists(spec, descriptor, error);
@@ -146,5 +150,6 @@ wg_port_spec_t wg_port_spec_of(const wg_descriptor_t *descriptor, wg_port_lists_
         .stall_ns = descriptor->flow.stall_ns,
         .description = unless_empty(descriptor->identity.description),
         .aliases = lists->aliases,
-        .lazy = {descriptor->schema.lazy, descriptor->retention.payload_lease_ns}};
+        .lazy = {descriptor->schema.lazy, descriptor->retention.payload_lease_ns},
+        .unsafe_fire_and_forget = descriptor->flow.fire_and_forget};
 }

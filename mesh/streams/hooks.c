@@ -3,33 +3,73 @@
 #include "core/model/columns.h"
 #include "mesh/streams/admission.h"
 
-/* RFC 10.5. The bound of a derived route is proven when its graph is compiled. A source inside the
- * mesh cannot be refused without losing its records, so it is only counted. */
-static wg_batch_t *enforce_bound(const wg_party_t *writer, wg_batch_t *batch, wg_error_t *error)
+static const char *first_mark(wg_taints_t marks)
+{
+    const char *name = wg_taint_name((unsigned)__builtin_ctzll(marks));
+    return name ? name : "an unknown mark";
+}
+
+/* RFC 10.5. The bound of a derived route is proven when its graph is compiled. */
+static wg_taints_t forbidden_marks(const wg_descriptor_t *descriptor)
+{
+    bool watched =
+        descriptor->time.taints && descriptor->identity.producer_kind != WG_PRODUCER_TRANSFORM;
+    return watched ? ~wg_descriptor_bound(descriptor) : 0;
+}
+
+static wg_batch_t *refuse_excess(const wg_party_t *writer, wg_batch_t *batch, wg_error_t *error)
 {
     const wg_descriptor_t *descriptor = writer->route->descriptor;
-    if (!descriptor->time.taints || descriptor->identity.producer_kind == WG_PRODUCER_TRANSFORM)
+    wg_taints_t forbidden = forbidden_marks(descriptor);
+    bool from_client = writer->caller && !descriptor->identity.producer[0] &&
+                       (!writer->caller->node[0] || batch->origin.kind == WG_PRODUCER_APPLICATION);
+    if (!forbidden || !from_client)
         return batch;
-    wg_taints_t bound = wg_descriptor_bound(descriptor);
-    bool refusable = writer->caller && !descriptor->identity.producer[0] &&
-                     (!writer->caller->node[0] || batch->origin.kind == WG_PRODUCER_APPLICATION);
+    wg_records_t records;
+    wg_records_open(&records, batch);
+    for (wg_record_t record; wg_records_next(&records, &record);) {
+        if (!(record.taints & forbidden))
+            continue;
+        wg_fail(error, WG_INVALID, "record %llu bears %s, which is not among the 'taints' of %s",
+                (unsigned long long)batch->sequence + records.index,
+                first_mark(record.taints & forbidden), wg_route_short(&writer->route->name).text);
+        return wg_batch_cut(batch, records.index - 1);
+    }
+    return batch;
+}
+
+/* A source inside the mesh cannot be refused without losing its records, so it is reported. */
+static void report_excess(wg_route_state_t *route, const wg_batch_t *batch)
+{
+    wg_taints_t forbidden = forbidden_marks(route->descriptor), marks = 0;
+    if (!forbidden)
+        return;
     uint64_t exceeding = 0;
     wg_records_t records;
     wg_records_open(&records, batch);
     for (wg_record_t record; wg_records_next(&records, &record);) {
-        wg_taints_t beyond = record.taints & ~bound;
-        exceeding += beyond != 0;
-        if (!beyond || !refusable)
-            continue;
-        const char *name = wg_taint_name((unsigned)__builtin_ctzll(beyond));
-        wg_fail(error, WG_INVALID, "record %llu bears %s, which is not among the 'taints' of %s",
-                (unsigned long long)batch->sequence + records.index,
-                name ? name : "an unknown mark", wg_route_short(&writer->route->name).text);
-        return wg_batch_cut(batch, records.index - 1);
+        exceeding += (record.taints & forbidden) != 0;
+        marks |= record.taints & forbidden;
     }
-    if (exceeding)
-        *wg_counter(writer->route->mesh->loop, "taint_bound_exceeded_total{route=\"%s\"}",
-                    wg_route_short(&writer->route->name).text) += exceeding;
+    if (!exceeding)
+        return;
+    wg_loop_t *loop = route->mesh->loop;
+    wg_route_text_t name = wg_route_short(&route->name);
+    uint64_t *total = wg_counter(loop, "taint_bound_exceeded_total{route=\"%s\"}", name.text);
+    if (!*total)
+        wg_log(loop, WG_LOG_WARNING, "records of %s bear %s, which is not among its 'taints'",
+               name.text, first_mark(marks));
+    *total += exceeding;
+    route->taints |= marks;
+}
+
+/* Runs the hooks from `*hook` on, as far as those of `last`. */
+static wg_batch_t *run_through(const wg_hook_t **hook, wg_hook_place_t last, wg_batch_t *batch,
+                               wg_refusal_t *refusal)
+{
+    for (; batch && *hook && (*hook)->place <= last;
+         *hook = WG_OWNER((*hook)->link.next, wg_hook_t, link))
+        batch = (*hook)->admit((*hook)->context, batch, refusal);
     return batch;
 }
 
@@ -40,15 +80,14 @@ wg_batch_t *wg_hooks_run(const wg_party_t *writer, wg_batch_t *batch, wg_refusal
     refusal->error.status = WG_OK;
     refusal->left_out = 0;
     const wg_hook_t *hook = WG_OWNER(writer->route->hooks.first, wg_hook_t, link);
-    for (; batch && hook && hook->place == WG_HOOK_FRAMING;
-         hook = WG_OWNER(hook->link.next, wg_hook_t, link))
-        batch = hook->admit(hook->context, batch, refusal);
+    batch = run_through(&hook, WG_HOOK_FRAMING, batch, refusal);
     if (batch)
         batch =
             wg_admission_apply(writer->route->descriptor, batch, writer->caller, &refusal->error);
     if (batch)
-        batch = enforce_bound(writer, batch, &refusal->error);
-    for (; batch && hook; hook = WG_OWNER(hook->link.next, wg_hook_t, link))
-        batch = hook->admit(hook->context, batch, refusal);
-    return batch;
+        batch = refuse_excess(writer, batch, &refusal->error);
+    batch = run_through(&hook, WG_HOOK_TALLY, batch, refusal);
+    if (batch)
+        report_excess(writer->route, batch);
+    return run_through(&hook, WG_HOOK_ENCODING, batch, refusal);
 }

@@ -155,6 +155,11 @@ WG_NODISCARD wg_status_t wg_deployment_carry_clock(wg_deployment_t *deployment,
                                                    wg_planned_route_t *route,
                                                    wg_planned_route_t *source, wg_error_t *error);
 
+/* Once both are resolved: fails at `at` if such a route declares another domain (RFC 10.2). */
+WG_NODISCARD wg_status_t wg_deployment_check_clock(const wg_planned_route_t *route,
+                                                   const wg_planned_route_t *source,
+                                                   const wg_yaml_t *at, wg_error_t *error);
+
 /* A cycle of edges with no boundary is refused (RFC 11.5). */
 void wg_deployment_edge(wg_deployment_t *deployment, const wg_route_t *from, const wg_route_t *to,
                         bool boundary, const wg_yaml_t *at);

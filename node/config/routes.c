@@ -111,6 +111,28 @@ wg_status_t wg_deployment_resolve(wg_deployment_t *deployment, wg_planned_route_
     return wg_deployment_default_node(deployment, route->yaml, node, error);
 }
 
+/* A record that has no time of its own yet gets it from the route's field. */
+static bool times_anew(const wg_descriptor_t *route, const wg_descriptor_t *source)
+{
+    return *route->time.field && !*source->time.field &&
+           strcmp(wg_descriptor_clock(source), "utc") == 0;
+}
+
+wg_status_t wg_deployment_check_clock(const wg_planned_route_t *route,
+                                      const wg_planned_route_t *source, const wg_yaml_t *at,
+                                      wg_error_t *error)
+{
+    const char *declared = route->descriptor->time.clock,
+               *clock = wg_descriptor_clock(source->descriptor);
+    if (!*declared || route->clock_carried || strcmp(declared, clock) == 0 ||
+        strcmp(declared, WG_MIXED_CLOCKS) == 0 || times_anew(route->descriptor, source->descriptor))
+        return WG_OK;
+    return wg_yaml_fail(at, error,
+                        "%s has 'clock: %s', and gets times of clock '%s' from %s; leave 'clock' "
+                        "out, or convert them first, as with affine_clock_repair",
+                        name_of(route).text, declared, clock, name_of(source).text);
+}
+
 wg_status_t wg_deployment_carry_clock(wg_deployment_t *deployment, wg_planned_route_t *route,
                                       wg_planned_route_t *source, wg_error_t *error)
 {
@@ -124,8 +146,7 @@ wg_status_t wg_deployment_carry_clock(wg_deployment_t *deployment, wg_planned_ro
     if (source->progress != WG_RESOLVED)
         return WG_OK;
     const char *clock = wg_descriptor_clock(source->descriptor);
-    /* A record that has no time of its own yet gets it from this route's field. */
-    if (*descriptor->time.field && !*source->descriptor->time.field && strcmp(clock, "utc") == 0)
+    if (times_anew(descriptor, source->descriptor))
         return WG_OK;
     if (route->clock_carried && strcmp(descriptor->time.clock, clock) != 0)
         clock = WG_MIXED_CLOCKS;

@@ -6,6 +6,7 @@
 #include "mesh/calls.h"
 #include "mesh/catalog.h"
 #include "mesh/streams.h"
+#include "node/config/deployment.h"
 #include "node/format/fields.h"
 #include "node/node.h"
 #include "proto/message.h"
@@ -235,4 +236,21 @@ static void stop(void *state)
     free(state);
 }
 
-const wg_service_t wg_ephemeral_service = {.name = "ephemeral", .start = start, .stop = stop};
+/* RFC 10.9: a stream has an owner and a time to live, and a route of the file has neither. */
+static wg_status_t check(wg_deployment_t *deployment, void *config, wg_error_t *error)
+{
+    (void)config;
+    for (size_t i = 0; i < deployment->routes.count; i++) {
+        const wg_planned_route_t *route = deployment->routes.items[i];
+        const wg_route_t *name = &route->descriptor->identity.route;
+        if (name->layer == WG_LAYER_EPHEMERAL)
+            return wg_yaml_fail_key(route->yaml, error,
+                                    "%s would never end; put it on another layer, or make it while "
+                                    "the node runs, with `wiregraph ephemeral`",
+                                    wg_route_short(name).text);
+    }
+    return WG_OK;
+}
+
+const wg_service_t wg_ephemeral_service = {
+    .name = "ephemeral", .check = check, .start = start, .stop = stop};

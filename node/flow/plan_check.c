@@ -116,6 +116,8 @@ static wg_status_t check_end(wg_deployment_t *deployment, const wg_mailbox_plan_
     WG_TRY(wg_chain_plan(deployment, &spec, &end->chain, error));
     if (end->route == into && !plan->ingress)
         return WG_OK; /* The steps of a connection are at its other end. */
+    if (!wg_chain_clock(end->chain))
+        WG_TRY(wg_deployment_check_clock(into, from, end->named, error));
     wg_taints_t passed = from->descriptor->time.taints & ~wg_chain_repairs(end->chain);
     return wg_route_may_bear(into, passed | wg_chain_adds(end->chain), end->named, error);
 }
@@ -177,6 +179,11 @@ static wg_status_t complete(wg_deployment_t *deployment, wg_mailbox_plan_t *plan
         WG_TRY(check_end(deployment, plan, sink, entry, sink->route, error));
         wg_deployment_edge(deployment, wg_planned_name(entry), wg_planned_name(sink->route),
                            plan->ingress, sink->named);
+    }
+    const wg_planned_route_t *outputs[] = {plan->egress, plan->poison};
+    for (size_t i = 0; i < WG_COUNT(outputs); i++) {
+        if (outputs[i])
+            WG_TRY(wg_deployment_check_clock(outputs[i], entry, outputs[i]->yaml, error));
     }
     if (plan->egress)
         wg_deployment_edge(deployment, wg_planned_name(entry), wg_planned_name(plan->egress), true,

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "core/base/text.h"
+#include "node/flow/middleware.h"
 #include "node/primitives/primitive.h"
 
 static wg_status_t find_sources(wg_deployment_t *deployment, wg_primitive_t *primitive,
@@ -41,6 +42,16 @@ static wg_status_t infer_verdicts(wg_planned_route_t *route, const char *node, w
     return status;
 }
 
+static wg_taints_t marks_of(const wg_primitive_t *primitive)
+{
+    wg_taints_t marks = primitive->conduit.taints;
+    for (size_t i = 0; i < primitive->conduit.input_count; i++)
+        marks |= primitive->sources[i]->descriptor->time.taints;
+    if (primitive->conduit.merge.order == WG_MERGE_TIMESTAMP)
+        marks |= WG_TIME_ESTIMATED | WG_ORDER_POSSIBLY_OUT_OF_ORDER;
+    return marks;
+}
+
 /* A destination is like its sources in whatever it does not say for itself. */
 static void inherit(const wg_primitive_t *primitive, wg_planned_route_t *route)
 {
@@ -49,15 +60,15 @@ static void inherit(const wg_primitive_t *primitive, wg_planned_route_t *route)
     bool says_retain = route->listed && wg_yaml_peek(route->yaml, "retain");
     for (size_t i = 0; i < primitive->conduit.input_count; i++) {
         const wg_descriptor_t *source = primitive->sources[i]->descriptor;
-        output->time.taints |= source->time.taints | primitive->conduit.taints;
+
         if (!says_retain && !output->retention.retained && source->retention.retained) {
             output->retention.retained = true;
             output->retention.max_bytes = source->retention.max_bytes;
             output->retention.max_age_ns = source->retention.max_age_ns;
         }
     }
-    if (primitive->conduit.merge.order == WG_MERGE_TIMESTAMP)
-        output->time.taints |= WG_TIME_ESTIMATED | WG_ORDER_POSSIBLY_OUT_OF_ORDER;
+    if (!route->bounded)
+        output->time.taints |= marks_of(primitive);
     if (primitive->kind == WG_QUORUM)
         return;
     if (!output->ordering.key_field[0])
@@ -247,6 +258,15 @@ static wg_status_t plan_part(wg_deployment_t *deployment, wg_primitives_t *all,
     return WG_OK;
 }
 
+/* What a destination declares for itself must hold for the records that it gets. */
+static wg_status_t check_output(const wg_primitive_t *primitive, const wg_planned_route_t *output,
+                                wg_error_t *error)
+{
+    for (size_t i = 0; primitive->kind != WG_QUORUM && i < primitive->conduit.input_count; i++)
+        WG_TRY(wg_deployment_check_clock(output, primitive->sources[i], primitive->to, error));
+    return wg_route_may_bear(output, marks_of(primitive), primitive->to, error);
+}
+
 wg_status_t wg_primitives_check(wg_deployment_t *deployment, void *config, wg_error_t *error)
 {
     wg_primitives_t *all = config;
@@ -256,6 +276,7 @@ wg_status_t wg_primitives_check(wg_deployment_t *deployment, void *config, wg_er
         WG_TRY(primitive->kind == WG_REPLICATE ? add_copies(deployment, primitive, error)
                                                : wg_primitive_check(primitive, error));
         for (uint32_t part = 0; part < primitive->output_count; part++) {
+            WG_TRY(check_output(primitive, primitive->outputs[part], error));
             if (primitive->kind == WG_SCATTER)
                 WG_TRY(plan_part(deployment, all, primitive, part, error));
             else

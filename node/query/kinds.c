@@ -29,7 +29,7 @@ static const wg_query_kind_t kinds[] = {
     {"payload", WG_MAY_OPEN_PAYLOAD, .lead = wg_payload_lead},
     {"gaps", WG_MAY_READ, wg_gaps_part, .lead = wg_gaps_lead, .order = "route"},
     {"taints", WG_MAY_DEBUG, wg_taints_part, WG_FACTS_TAINTS, .order = "route scope",
-     .from_owners = true},
+     .from_owners = true, .audits = true},
 
     {"trace", WG_MAY_DEBUG, .lead = wg_trace_lead, .finish = wg_trace_finish},
     {"trace_step", WG_MAY_DEBUG, wg_trace_step_part, .internal = true},

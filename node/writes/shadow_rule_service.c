@@ -66,15 +66,16 @@ static wg_status_t check_route(wg_planned_route_t *route, bool answered, wg_erro
 {
     wg_descriptor_t *descriptor = route->descriptor;
     const wg_route_t *name = &descriptor->identity.route;
-    bool forget = false, unsafe = false;
+    bool forget = descriptor->flow.fire_and_forget, unsafe = forget; /* As a library declares it. */
     if (route->listed) {
         WG_TRY(wg_yaml_bool(route->yaml, "fire_and_forget", &forget, error));
         WG_TRY(wg_yaml_bool(route->yaml, "unsafe", &unsafe, error));
     }
     if (answered && forget)
-        return wg_yaml_fail_key(wg_yaml_peek(route->yaml, "fire_and_forget"), error,
-                                "these commands have a shadow; 'fire_and_forget' belongs with its "
-                                "binding, under 'writes:'");
+        return wg_yaml_fail_key(
+            route->port ? route->yaml : wg_yaml_peek(route->yaml, "fire_and_forget"), error,
+            "these commands have a shadow; 'fire_and_forget' belongs with its "
+            "binding, under 'writes:'");
     /* The internal layer is for the ends of mailboxes, which carry work rather than commands. */
     if (answered || (name->layer == WG_LAYER_INTERNAL && !forget))
         return WG_OK;
@@ -82,9 +83,11 @@ static wg_status_t check_route(wg_planned_route_t *route, bool answered, wg_erro
         return wg_yaml_fail_key(
             route->yaml, error,
             "%s has no shadow, so nothing confirms its commands and they never expire; "
-            "bind it under 'writes:', or list it under 'routes:' with 'fire_and_forget: true' and "
-            "'unsafe: true'",
-            wg_route_short(name).text);
+            "%s",
+            wg_route_short(name).text,
+            route->port ? "bind it under 'writes:', or declare it with unsafe_fire_and_forget"
+                        : "bind it under 'writes:', or list it under 'routes:' with "
+                          "'fire_and_forget: true' and 'unsafe: true'");
     descriptor->flow.fire_and_forget = true;
     if (descriptor->time.taints)
         descriptor->time.taints |= WG_COHERENCE_ECHO_UNMATCHED;

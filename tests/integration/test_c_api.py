@@ -182,6 +182,17 @@ def test_a_library_gives_edges_their_defaults_and_reads_poison(mesh):
     assert failed.rows[0]["v"] == 3
 
 
+def test_a_library_marks_a_write_route_fire_and_forget(mesh):
+    bell = '{WG_PLANE_WRITE, WG_LAYER_RAW, "hall", "bell", "ring", WG_VARIANT_REQUEST, 1}, "a"'
+    file = deploy_library(mesh, f"-DFAULT=DECLARE({bell})")
+    assert "with unsafe_fire_and_forget" in mesh.run("check", file, status=2).err
+    deploy_library(mesh, f"-DFAULT=DECLARE({bell}, sample, .unsafe_fire_and_forget = true)")
+    a = mesh.node("a")
+    a.run("write", "write.raw.hall.bell.ring", "t=1", "v=2", "who=x")
+    [row] = a.run("replay", "write.raw.hall.bell.ring", "--envelope").rows
+    assert row["envelope"]["taints"] == ["COHERENCE_ECHO_UNMATCHED"]
+
+
 def test_an_embedded_node_runs_a_library(mesh, client):
     file = deploy_library(mesh)
     mesh.node("b")  # An owner with a new store waits for its copies.

@@ -78,6 +78,20 @@ def test_times_of_two_clocks_are_not_compared_however_the_records_meet(mesh, mer
     check(mesh, TIMED.replace("unit: s}", "unit: s}, clock: gps") + merge, "")
 
 
+@pytest.mark.parametrize("way, refusal", [
+    ("connect: [{from: SOURCE, to: SINK}]", "gets times of clock 'a'"),
+    ("connect: [{from: SOURCE, to: q}, {from: q, to: SINK}]\n"
+     "mailboxes: {q: {delivery: mpsc_serial}}", "gets times of clock 'a'"),
+    ("primitives: {p: {kind: fanout, from: SOURCE, to: SINK}}", "gets times of clock 'a'"),
+    ("connect: [{from: SOURCE, to: SINK, middleware: [affine_clock_repair: gps]}]", "")])
+def test_a_sink_cannot_rename_the_clock_of_its_records(mesh, way, refusal):
+    text = ("nodes: {a: {}}\nroutes:\n  SINK: {clock: gps}\n"
+            f"  SOURCE: {{schema: {{t: f64}}, time: {{field: t, unit: s}}}}\n{way}\n")
+    text = text.replace("SOURCE", "read.raw.x.x.a").replace("SINK", "read.raw.x.x.b")
+    check(mesh, text, refusal)
+    check(mesh, text.replace("unit: s}", "unit: s}, clock: gps"), "")
+
+
 def test_a_cycle_through_a_mailbox_keeps_the_clock_of_what_enters_it(mesh):
     mesh.deploy("""
 nodes: {a: {}}

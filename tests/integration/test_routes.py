@@ -274,6 +274,12 @@ def test_live_records_overtake_the_backlog_on_a_link_with_a_budget(mesh):
 connect: [{{from: {R}, to: read.raw.t.t.y}}]""", "bear TRUST_UNVERIFIED"),
     (f"routes: {{{R}: {{node: a, schema: Sample, middleware: [{{redact: whom}}]}}}}", "who"),
     (f"routes: {{{R}: {{node: a, pressure: block}}}}", "derives from one other"),
+    (f"""routes: {{{R}: {{node: a, taints: [TRUST_UNVERIFIED]}},
+                   read.raw.t.t.y: {{taints: [TIME_ESTIMATED]}}}}
+primitives: {{p: {{kind: fanout, from: {R}, to: read.raw.t.t.y}}}}""", "bear TRUST_UNVERIFIED"),
+    ("routes: {read.ephemeral.t.t.x: {node: a}}", "would never end"),
+    (f"routes: {{{R}: {{node: a}}}}\nconnect: [{{from: {R}, to: read.ephemeral.t.t.x}}]",
+     "would never end"),
     ("links: [{between: [a], budget: 1MB}]", "between: [A, B]"),
 ])
 def test_check_refuses(mesh, text, cause):
@@ -332,3 +338,73 @@ def test_reloading_keeps_the_records_flowing_and_a_bad_file_changes_nothing(mesh
 def test_publishing_never_declares_an_ephemeral_stream(mesh):
     refused = mesh.node("a").run("pub", "read.ephemeral.job.n1.notes", input="x\n", status=1)
     assert "`wiregraph ephemeral` makes one" in refused.err
+
+
+def test_marks_beyond_a_bound_from_inside_the_mesh_are_reported_unless_they_are_dropped(mesh):
+    loose, strict = "read.raw.t.t.loose", "read.raw.t.t.strict"
+    deploy(mesh, f"""
+        routes:
+          {R}: {{node: a, schema: Sample, retain: true,
+                middleware: [{{validate: {{that: v > 0, else: mark}}}}]}}
+          {loose}: {{retain: true, taints: [DELIVERY_DROPPED]}}
+          {strict}:
+            retain: true
+            taints: [DELIVERY_DROPPED]
+            middleware: [{{validate: {{that: "not tainted('TRUST_TAMPER_SUSPECT')", else: drop}}}}]
+        connect: [{{from: {R}, to: {loose}}}, {{from: {R}, to: {strict}}}]
+        """)
+    a = mesh.node("a")
+    a.run("pub", R, *JSONL, input=samples(*((0, v, "") for v in (1, -2, -3, 4))))
+
+    def marks(route, count):
+        return [(row["v"], *row["envelope"]["taints"])
+                for row in a.run("sub", route, "--from", "start", "--count", count,
+                                 "--envelope").rows]
+    suspect = "TRUST_TAMPER_SUSPECT"
+    assert marks(loose, 4) == [(1,), (-2, suspect), (-3, suspect), (4,)]
+    assert marks(strict, 2) == [(1,), (4, "DELIVERY_DROPPED")]
+    assert a.counter("taint_bound_exceeded_total") == 2
+    assert re.findall(r"records of (\S+) bear (\w+)", a.log) == [(loose, suspect)]
+    assert [row["route"].removesuffix(".meta.v1") for row in a.rows("validate", status=None)
+            if suspect in row["text"]] == [loose]
+
+
+@pytest.mark.parametrize("retain, pause", [
+    ("true", "kill"), ("true", "reload"), ("false", "stop"), ("false", "reload")])
+@pytest.mark.parametrize("step, passed", [
+    ("dedupe: {by: who, within: 1h}", [(3, "r"), (5, "s")]),
+    ("idempotent: {key: who, window: 2}", [(3, "r"), (4, "p"), (5, "s")]),
+    ("rate: 4s", [(4, "p")]),
+], ids=["dedupe", "idempotent", "rate"])
+def test_middleware_keeps_its_state(mesh, retain, pause, step, passed):
+    def configure(*steps):
+        deploy(mesh, f"routes: {{{R}: {{node: a, schema: Sample, time: {{field: t, unit: s}}, "
+                     f"retain: {retain}, middleware: [{', '.join(steps)}]}}}}")
+    configure(step)
+    a = mesh.node("a")
+    for row in (0, 0, "o"), (0, 0, "p"), (1, 0, "q"):
+        a.run("pub", R, *JSONL, input=samples(row))
+    configure("metric: added", step)
+    if pause == "reload":
+        a.run("reload")
+    else:
+        getattr(a, pause)()
+        a.start()
+    a.run("pub", R, *JSONL, input=samples((2, 1, "q"), (3, 1, "r"), (4, 1, "p"), (5, 1, "s")))
+    assert [(row["t"], row["who"]) for row in a.run("replay", R, status=None).rows
+            if row["v"]] == passed
+
+
+def test_taints_shows_a_private_route_to_an_administrator(mesh):
+    hidden = "read.raw.t.t.hidden"
+    deploy(mesh, f"""
+        routes:
+          {R}: {{node: a, retain: true}}
+          {hidden}: {{from: {R}, retain: true, export: private,
+                     ops: [{{taint: {{marks: [TIME_ESTIMATED]}}}}]}}
+        """)
+    a = mesh.node("a")
+    a.run("pub", R, input="secret\n")
+    rows = until(lambda: [row for row in a.rows("taints", hidden) if row["scope"] == "recent"])
+    assert [(row["taints"], row["records"]) for row in rows] == [(["TIME_ESTIMATED"], 1)]
+    assert "private" in a.run("replay", hidden, status=1).err

@@ -309,3 +309,21 @@ def test_a_route_marked_fire_and_forget_says_so_and_taints_its_commands(mesh):
     assert (row["times"], row["envelope"]["taints"]) == (2, ["COHERENCE_ECHO_UNMATCHED"])
     assert "fire and forget, unsafe" in a.run("describe", bell).out
     assert "declares only read routes" in a.run("pub", bell + "s", input="x\n", status=1).err
+
+
+def test_a_deadline_ages_a_command_from_its_sources_own_time(mesh, plug):
+    plan = "read.raw.office.fan.plan"
+    mesh.deploy(FILE + f"""
+routes:
+  {plan}: {{node: mast, schema: {{t: f64, percent: u32}}, time: {{field: t, unit: s}}, clock: utc,
+           middleware: [deadline: 1h]}}
+  {FAN}: {{from: {plan}, ops: [map: {{percent: percent}}]}}
+""")
+    device = plug()
+    mast = mesh.node("mast")
+    await_state(mast, "engine", "connected")
+    for percent, age in (99, 7200), (2, 60):
+        mast.run("pub", plan, "--format", "csv",
+                 input=f"t,percent\n{time.time() - age},{percent}\n")
+    until(lambda: "FAN,2" in device.heard)
+    assert set(device.heard) == {"FAN,2"}

@@ -35,7 +35,8 @@ typedef struct {
     const wg_route_t *aliases; /* Ending with a zero route. */
     const wg_middleware_t *middleware;
     wg_lazy_spec_t lazy;
-    uint64_t reserved[16];
+    bool unsafe_fire_and_forget; /* A write route that nothing confirms; see docs/writes.md. */
+    uint64_t reserved[15];
 } wg_port_spec_t;
 
 /* A list of aliases in place. */
