@@ -31,6 +31,8 @@ int wg_chain_zstd_level(const wg_chain_plan_t *plan);
 int64_t wg_chain_lateness(const wg_chain_plan_t *plan);
 /* Whether it has any but those two, which need no look at each record. */
 bool wg_chain_has_steps(const wg_chain_plan_t *plan);
+/* Whether its records should bring their own event time, so that ingest cannot stand for it. */
+bool wg_chain_is_timed(const wg_chain_plan_t *plan);
 /* The clock domain that an operator takes its times to; NULL if none does, or for no plan. */
 const char *wg_chain_clock(const wg_chain_plan_t *plan);
 /* The marks that it may put on records, and those that it clears. Both accept NULL. */
@@ -57,9 +59,9 @@ void wg_chain_save(wg_chain_t *chain, wg_store_t *store, uint64_t route_id);
 
 /* What `max_jump` knows, for the route's owner to keep from run to run. */
 typedef struct {
-    int64_t newest_ns,
-        doubted_ns; /* The newest time that it believes, and the last that it has not. */
-    int64_t doubts; /* Records in a row that agree with `doubted_ns`. */
+    int64_t newest_ns;  /* The newest time that it believes. */
+    int64_t doubted_ns; /* The last that it has not. */
+    int64_t doubts;     /* Records in a row that agree with `doubted_ns`. */
 } wg_jumps_t;
 
 /* NULL without that step. */

@@ -196,6 +196,11 @@ bool wg_chain_has_steps(const wg_chain_plan_t *plan)
     return plan->count;
 }
 
+bool wg_chain_is_timed(const wg_chain_plan_t *plan)
+{
+    return plan->timed;
+}
+
 const char *wg_chain_clock(const wg_chain_plan_t *plan)
 {
     return plan ? plan->clock : NULL;

@@ -131,7 +131,7 @@ static wg_batch_t *apply_chain(void *context, wg_batch_t *batch, wg_refusal_t *r
 {
     treated_t *self = context;
     const wg_descriptor_t *descriptor = self->plan.descriptor;
-    bool timed = descriptor->time.field[0] || wg_chain_jumps(self->chain);
+    bool timed = wg_chain_is_timed(self->plan.chain);
     wg_taints_t shared = batch->taints & ~wg_chain_repairs(self->plan.chain);
     wg_error_t error;
     error.status = WG_OK;

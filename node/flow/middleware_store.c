@@ -12,7 +12,6 @@ typedef struct {
     wg_store_t *store;
     wg_buffer_t key;
     size_t root_size, step_size; /* Of the key, up to the route's id and the step's. */
-
 } keeper_t;
 
 static keeper_t keeper_of(wg_chain_t *chain, wg_store_t *store, uint64_t route_id)

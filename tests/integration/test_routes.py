@@ -196,6 +196,22 @@ def test_a_false_time_is_late_and_a_real_jump_is_believed(mesh, cuts, source):
     assert a.counter("time_jumps_total") == (1 if cuts else 6)
 
 
+def test_a_false_time_moves_no_watermark_of_a_later_route(mesh):
+    deploy(mesh, f"""
+        routes:
+          {R}: {{node: a, schema: Sample, time: {{field: t, unit: s}}, retain: true,
+                middleware: [{{max_jump: 1m}}]}}
+          read.raw.t.t.derived: {{from: {R}, retain: true, middleware: [{{watermark: 0s}}]}}
+          read.raw.t.t.copy: {{retain: true, middleware: [{{watermark: 0s}}]}}
+        connect: [{{from: {R}, to: read.raw.t.t.copy}}]
+        """)
+    a = mesh.node("a")
+    a.run("pub", R, *JSONL, input=samples(*((t, 0, "") for t in [1, 2, 1e9, 3])))
+    for route in "read.raw.t.t.derived", "read.raw.t.t.copy":
+        until(lambda: any(row.get("watermark_ns") == 3 * 10**9
+                          for row in a.rows("watermarks", route)), f"the watermark of {route}")
+
+
 def test_replay_since_a_time_admits_what_was_evicted(mesh):
     deploy(mesh, f"routes: {{{R}: {{node: a, retain: {{max: 1MB}}}}}}")
     a = mesh.node("a")
