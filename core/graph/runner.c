@@ -183,6 +183,7 @@ wg_status_t wg_runner_write(wg_runner_t *runner, wg_writable_t writable, const w
     wg_record_t record = {item->payload, item->key, .logical_ns = item->time_ns,
                           .device_ns = WG_NO_TIME, .taints = item->taints};
     if (schema) {
+        WG_TRY(wg_values_check(schema, item->values, error));
         runner->payload.size = 0;
         wg_schema_encode(schema, item->values, &runner->payload);
         record.payload = wg_buffer_bytes(&runner->payload);

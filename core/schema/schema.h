@@ -25,6 +25,9 @@ void wg_schema_encode(const wg_schema_t *schema, const wg_value_t *values, wg_bu
 /* A value from text, strictly and within its type's range. Strings and bytes borrow `text`. */
 WG_NODISCARD wg_status_t wg_value_parse(wg_type_t type, wg_bytes_t text, wg_value_t *value,
                                         wg_error_t *error);
+/* Refuses a program's value that its field is too narrow for, which encoding would change. */
+WG_NODISCARD wg_status_t wg_values_check(const wg_schema_t *schema, const wg_value_t *values,
+                                         wg_error_t *error);
 /* Appends the shortest text that parses to the same value. Nothing is quoted or escaped. */
 void wg_value_format(wg_type_t type, wg_value_t value, wg_buffer_t *out);
 /* Of a numeric or bool type. */

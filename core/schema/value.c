@@ -96,6 +96,21 @@ wg_status_t wg_value_parse(wg_type_t type, wg_bytes_t text, wg_value_t *value, w
     return parse_integer(type, copy, value, error);
 }
 
+wg_status_t wg_values_check(const wg_schema_t *schema, const wg_value_t *values, wg_error_t *error)
+{
+    for (size_t i = 0; i < schema->count; i++) {
+        wg_type_t type = schema->fields[i].type;
+        wg_value_t value = values[i];
+        if ((type == WG_TYPE_I32 && (value.i < INT32_MIN || value.i > INT32_MAX)) ||
+            (type == WG_TYPE_U32 && value.u > UINT32_MAX) ||
+            (type == WG_TYPE_F32 && isfinite(value.f) && isinf((float)value.f)))
+            return wg_fail(error, WG_INVALID, "field %s: %.15g is outside the range of %s",
+                           schema->fields[i].name, wg_value_number(type, value),
+                           wg_type_name(type));
+    }
+    return WG_OK;
+}
+
 /* %g drops trailing zeros, so the digits that a type always keeps are the place to start. */
 static void format_float(double number, bool narrow, wg_buffer_t *out)
 {

@@ -23,7 +23,7 @@ static wg_status_t check_state(const wg_sender_t *sender, wg_error_t *error)
 static wg_status_t await_route(wg_sender_t *sender, int64_t deadline_ns, wg_error_t *error)
 {
     while (!sender->state->descriptor && !sender->state->failed)
-        WG_TRY(wg_connection_wait(sender->connection, deadline_ns, "the route", error));
+        WG_TRY(wg_connection_wait(sender->connection, deadline_ns, "the route's owner", error));
     WG_TRY(check_state(sender, error));
     return wg_port_check(sender->schema, sender->state->descriptor, error);
 }
@@ -134,6 +134,7 @@ static wg_status_t encode(wg_sender_t *sender, const wg_value_t *values, wg_erro
 {
     if (!sender->schema)
         return wg_fail(error, WG_INVALID, "the port has no fields; send bytes");
+    WG_TRY(wg_values_check(sender->schema, values, error));
     sender->payload.size = 0;
     wg_schema_encode(sender->schema, values, &sender->payload);
     return WG_OK;

@@ -46,7 +46,11 @@ def test_programs_build_against_the_installed_library(mesh):
         cmake -S . -B two -DCMAKE_PREFIX_PATH={prefix} && cmake --build two
         for header in {prefix}/include/wiregraph/*.h; do
             cc -std=c11 -fsyntax-only -I{prefix}/include -x c "$header"
-        done"""], env=env).wait()
+            echo "#include <$header>"
+        done > all.cc
+        echo 'int main() {{ wg_disconnect(nullptr); return !wg_op_filter.name; }}' >> all.cc
+        c++ -Wall -Werror all.cc $(pkg-config --cflags --libs wiregraph) -o three
+        ./three"""], env=env).wait()
     for name in "one", "two/client":
         data = mesh.folder / name.replace("/", "-")
         assert "read 100000" in mesh.start([source / name, data, "n"], env=env).wait().out

@@ -36,6 +36,9 @@ static void ports(void)
     printf("latest: %s\n", record ? "some" : "none");
     OK(Every_open_sender(connection, Ports.Read.Raw.T.Every.V1.write, NULL, WAIT, &sender, &error));
     OK(Every_send(sender, sent, &error));
+    const wg_value_t wide[][9] = {{[1].i = INT32_MIN - 1LL}, {[3].u = 1ULL << 32}, {[5].f = 1e39}};
+    for (int i = 0; i < 3; i++)
+        EXPECT(WG_INVALID, wg_send_values(sender.sender, wide[i], &error));
     sent.small = 7;
     OK(Every_send(sender, sent, &error));
     OK(wg_sender_settle(sender.sender, WAIT, &error));

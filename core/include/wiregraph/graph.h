@@ -130,6 +130,6 @@ typedef struct {
     uint64_t reserved[4];
 } wg_library_t;
 
-WG_API extern const wg_library_t wg_library;
+WG_API const wg_library_t wg_library;
 
 #endif

@@ -163,8 +163,8 @@ typedef struct {
     uint64_t reserved[4];
 } wg_clock_spec_t;
 
-WG_API extern const wg_operator_t wg_op_filter, wg_op_map, wg_op_set, wg_op_taint, wg_op_ewma,
-    wg_op_scan, wg_op_reduce, wg_op_stateful_map, wg_op_aggregate, wg_op_hysteresis, wg_op_debounce,
+WG_API const wg_operator_t wg_op_filter, wg_op_map, wg_op_set, wg_op_taint, wg_op_ewma, wg_op_scan,
+    wg_op_reduce, wg_op_stateful_map, wg_op_aggregate, wg_op_hysteresis, wg_op_debounce,
     wg_op_throttle, wg_op_sample, wg_op_dedupe, wg_op_resequence, wg_op_window, wg_op_join,
     wg_op_interval_join, wg_op_lookup_join, wg_op_mirror_join, wg_op_materialize,
     wg_op_pass_through_clock, wg_op_affine_clock_repair, wg_op_watermark_alignment,

@@ -25,7 +25,7 @@ WG_API const wg_item_t *wg_runner_latest(wg_runner_t *runner, wg_readable_t port
 
 /* Takes `values`, or for raw bytes `payload`, with `key`, `taints` and, unless the port has a time
  * field, `time_ns`. It is processed by the next wg_runner_run at the latest. Fails with WG_DENIED
- * for a derived port. */
+ * for a derived port, and with WG_INVALID for a value outside its field's range. */
 WG_API WG_NODISCARD wg_status_t wg_runner_write(wg_runner_t *runner, wg_writable_t port,
                                                 const wg_item_t *item, wg_error_t *error);
 /* Promises that no later record of the port is earlier. WG_NEVER ends it, closing every window. */

@@ -6,7 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WG_API __attribute__((visibility("default")))
+#ifdef __cplusplus
+#define WG_API extern "C" __attribute__((visibility("default")))
+#else
+#define WG_API extern __attribute__((visibility("default")))
+#endif
 #define WG_NODISCARD __attribute__((warn_unused_result))
 
 /* Durations are nanoseconds. */

@@ -99,7 +99,8 @@ WG_API WG_NODISCARD wg_status_t wg_sender_open(wg_connection_t *connection,
                                                const wg_sender_spec_t *spec, int64_t timeout_ns,
                                                wg_sender_t **out, wg_error_t *error);
 /* Each copies one record into a batch, which leaves when it is full or at the next call that
- * flushes or waits. They wait while the node grants no credit. */
+ * flushes or waits. They wait while the node grants no credit. A value outside its field's range
+ * is WG_INVALID, and the sender goes on. */
 WG_API WG_NODISCARD wg_status_t wg_send(wg_sender_t *sender, wg_bytes_t payload, wg_error_t *error);
 WG_API WG_NODISCARD wg_status_t wg_send_values(wg_sender_t *sender, const wg_value_t *values,
                                                wg_error_t *error);

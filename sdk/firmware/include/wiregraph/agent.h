@@ -5,6 +5,10 @@
 
 #include <wiregraph/arq.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 enum {
     WG_AGENT_MAX_VALUES = 60,   /* Bytes of one reading, command or report. */
     WG_AGENT_MAX_MESSAGE = 192, /* Bounds a channel's route, fields and state together. */
@@ -111,5 +115,9 @@ bool wg_agent_publish(wg_agent_t *agent, uint8_t channel, const void *values, si
 bool wg_agent_sample(wg_agent_t *agent, uint8_t channel, int32_t value);
 /* Reports a write route's state, which has changed by itself. */
 void wg_agent_report(wg_agent_t *agent, uint8_t channel);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -8,6 +8,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 enum { WG_ARQ_MIN_MTU = 16, WG_ARQ_MAX_WINDOW = 32, WG_ARQ_OVERHEAD = 6 };
 
 /* The bytes that `frames` needs. */
@@ -79,5 +83,9 @@ typedef struct {
 /* Returns the size of the frame that this byte completes, or 0. Noise gives frames that fail
  * their checksums. */
 size_t wg_cobs_decode(wg_cobs_t *cobs, uint8_t byte);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif
