@@ -73,3 +73,10 @@ const char *wg_descriptor_clock(const wg_descriptor_t *descriptor)
         return "utc";
     return descriptor->identity.node[0] ? descriptor->identity.node : "local";
 }
+
+bool wg_descriptor_is_timed(const wg_descriptor_t *descriptor)
+{
+    return descriptor->time.field[0] ||
+           descriptor->identity.producer_kind == WG_PRODUCER_TRANSFORM ||
+           strcmp(wg_descriptor_clock(descriptor), "utc") != 0;
+}

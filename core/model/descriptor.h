@@ -122,6 +122,9 @@ static inline wg_taints_t wg_descriptor_bound(const wg_descriptor_t *descriptor)
 /* The domain of its records' event times, declared or implied. */
 const char *wg_descriptor_clock(const wg_descriptor_t *descriptor);
 
+/* Whether its records should bring their own event time, so that ingest cannot stand for it. */
+bool wg_descriptor_is_timed(const wg_descriptor_t *descriptor);
+
 /* Visits every setting that RFC 7 lists, declared or implied, as text and block by block. */
 void wg_descriptor_describe(const wg_descriptor_t *descriptor,
                             void (*visit)(void *context, const char *block, const char *setting,

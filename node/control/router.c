@@ -1,6 +1,7 @@
 #include "node/control/router.h"
 
 #include "core/model/extra.h"
+#include "node/flow/item.h"
 #include "node/query/provider.h"
 #include "node/writes/ack.h"
 #include "node/writes/inbox.h"
@@ -40,6 +41,12 @@ static void forget(wg_router_t *router, held_t *held)
     free(held);
 }
 
+static int64_t time_of(const wg_router_t *router, const held_t *held)
+{
+    return wg_event_time(wg_reader_state(router->input.reader)->descriptor, held->batch,
+                         &held->record);
+}
+
 /* Adds the router's own conditions to the record's. One that it cannot watch for expires it. */
 static void complete_guards(const wg_router_t *router, held_t *held)
 {
@@ -63,8 +70,7 @@ static void complete_guards(const wg_router_t *router, held_t *held)
     if (plan->delay_ns)
         guards->not_before.ns = WG_MAX(guards->not_before.ns, held->born_ns + plan->delay_ns);
     if (plan->awaits_watermark)
-        guards->watermark_ns =
-            WG_MAX(guards->watermark_ns, wg_record_time(held->batch, &held->record));
+        guards->watermark_ns = WG_MAX(guards->watermark_ns, time_of(router, held));
     uint64_t epoch = router->epoch;
     wg_extra_number(held->record.extra, WG_EXTRA_CONTROL_EPOCH, &epoch);
     if (plan->epochs.plane && !guards->epoch)
@@ -88,7 +94,7 @@ static void take_records(wg_router_t *router)
                          .born_ns = arrival.born_ns,
                          .arrived_ns = router->node->loop->now_ns,
                          .acks = router->ack_count};
-        router->newest_ns = WG_MAX(router->newest_ns, wg_record_time(held->batch, &held->record));
+        router->newest_ns = WG_MAX(router->newest_ns, time_of(router, held));
         complete_guards(router, held);
         wg_list_append(&router->held, &held->link);
         router->held_bytes += held->record.payload.size;

@@ -31,8 +31,6 @@ int wg_chain_zstd_level(const wg_chain_plan_t *plan);
 int64_t wg_chain_lateness(const wg_chain_plan_t *plan);
 /* Whether it has any but those two, which need no look at each record. */
 bool wg_chain_has_steps(const wg_chain_plan_t *plan);
-/* Whether its records should bring their own event time, so that ingest cannot stand for it. */
-bool wg_chain_is_timed(const wg_chain_plan_t *plan);
 /* The clock domain that an operator takes its times to; NULL if none does, or for no plan. */
 const char *wg_chain_clock(const wg_chain_plan_t *plan);
 /* The marks that it may put on records, and those that it clears. Both accept NULL. */

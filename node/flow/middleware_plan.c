@@ -147,9 +147,7 @@ wg_status_t wg_chain_plan(wg_deployment_t *deployment, const wg_chain_spec_t *sp
     wg_chain_plan_t *plan =
         wg_arena_alloc(&deployment->arena, sizeof *plan + count * sizeof *plan->steps);
     plan->schema = spec->from->schema.type;
-    plan->timed = spec->from->time.field[0] ||
-                  spec->from->identity.producer_kind == WG_PRODUCER_TRANSFORM ||
-                  strcmp(wg_descriptor_clock(spec->from), "utc") != 0;
+    plan->timed = wg_descriptor_is_timed(spec->from);
     plan->lateness_ns = WG_NO_TIME;
     plan->on_route = spec->from == spec->into;
     planner_t planner = {deployment, spec, plan, spec->at, error};
@@ -194,11 +192,6 @@ int64_t wg_chain_lateness(const wg_chain_plan_t *plan)
 bool wg_chain_has_steps(const wg_chain_plan_t *plan)
 {
     return plan->count;
-}
-
-bool wg_chain_is_timed(const wg_chain_plan_t *plan)
-{
-    return plan->timed;
 }
 
 const char *wg_chain_clock(const wg_chain_plan_t *plan)

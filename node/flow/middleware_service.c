@@ -131,7 +131,6 @@ static wg_batch_t *apply_chain(void *context, wg_batch_t *batch, wg_refusal_t *r
 {
     treated_t *self = context;
     const wg_descriptor_t *descriptor = self->plan.descriptor;
-    bool timed = wg_chain_is_timed(self->plan.chain);
     wg_taints_t shared = batch->taints & ~wg_chain_repairs(self->plan.chain);
     wg_error_t error;
     error.status = WG_OK;
@@ -140,9 +139,8 @@ static wg_batch_t *apply_chain(void *context, wg_batch_t *batch, wg_refusal_t *r
     self->lineage.count = 0;
     for (wg_record_t record; !error.status && wg_records_next(&records, &record);) {
         bool kept = wg_chain_apply(self->chain, batch, &record, &error);
-        if (kept && !(timed && wg_record_lacks_time(&record)))
-            self->newest_ns = WG_MAX(self->newest_ns, wg_record_time(batch, &record));
         if (kept) {
+            self->newest_ns = WG_MAX(self->newest_ns, wg_event_time(descriptor, batch, &record));
             record.taints &= ~shared;
             wg_builder_add(&self->builder, &record);
         }

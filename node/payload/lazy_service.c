@@ -7,6 +7,7 @@
 #include "core/model/extra.h"
 #include "mesh/bookmarks.h"
 #include "node/engine/plan.h"
+#include "node/flow/item.h"
 #include "node/payload/opening.h"
 
 #define RETRY_NS WG_SECONDS(1)
@@ -192,7 +193,8 @@ static void on_opened(void *context, const wg_error_t *error, wg_bytes_t payload
         batch = wg_batch_create_gap((wg_cursor_t){0}, 1, gap);
     } else {
         wg_record_t record = wg_record(payload);
-        record.logical_ns = wg_record_time(self->batch, &self->record);
+        record.logical_ns =
+            wg_event_time(wg_reader_state(self->reader)->descriptor, self->batch, &self->record);
         record.key = self->record.key;
         record.taints = self->record.taints;
         wg_builder_t builder = {0};

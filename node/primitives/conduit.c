@@ -4,6 +4,7 @@
 
 #include "core/base/text.h"
 #include "core/base/varint.h"
+#include "node/flow/item.h"
 
 /* Output batches in one go, after which the node's other work gets a turn. */
 enum { STEPS_PER_PUMP = 64 };
@@ -25,6 +26,12 @@ static void move_to(wg_conduit_input_t *input, wg_cursor_t place)
     if (cuts->list.count > 1 && wg_cuts_pass(cuts, input->progress.next, place))
         wg_cuts_save(shelf_of(input), cuts);
     input->progress.next = place;
+}
+
+int64_t wg_conduit_head_time(const wg_conduit_input_t *input)
+{
+    return wg_event_time(wg_reader_state(input->reader)->descriptor, input->records.batch,
+                         &input->head);
 }
 
 size_t wg_conduit_buffered(const wg_conduit_t *conduit)
@@ -173,7 +180,7 @@ static void take(wg_conduit_input_t *input, int64_t until_ns, wg_taints_t taints
     const wg_batch_t *source = input->records.batch;
     bool goes_on = true;
     do {
-        int64_t time_ns = wg_record_time(source, &input->head);
+        int64_t time_ns = wg_conduit_head_time(input);
         move_to(input, wg_conduit_address(input).at);
         bool late =
             conduit->plan.merge.order == WG_MERGE_TIMESTAMP && time_ns < conduit->emitted_ns;
@@ -186,7 +193,7 @@ static void take(wg_conduit_input_t *input, int64_t until_ns, wg_taints_t taints
         input->progress.next.offset++;
         input->has_head = wg_records_next(&input->records, &input->head);
     } while (goes_on && input->has_head && !wg_builder_full(&conduit->builder) &&
-             wg_record_time(source, &input->head) <= until_ns);
+             wg_conduit_head_time(input) <= until_ns);
     input->moved = true;
     wg_batch_t *batch = conduit->rounds ? NULL : wg_builder_finish(&conduit->builder);
     if (batch) {

@@ -41,6 +41,8 @@ wg_conduit_t *wg_conduit_create(wg_mesh_t *mesh, const wg_conduit_plan_t *plan,
                                 const wg_conduit_t *former);
 void wg_conduit_destroy(wg_conduit_t *conduit);
 size_t wg_conduit_buffered(const wg_conduit_t *conduit);
+/* WG_NO_TIME if the head has lost its time, so that it waits for nothing. */
+int64_t wg_conduit_head_time(const wg_conduit_input_t *input);
 
 /* A key of the conduit's own in the store, valid until the next. */
 wg_bytes_t wg_conduit_key(wg_conduit_t *conduit, const char *folder, wg_bytes_t name);

@@ -1,10 +1,5 @@
 #include "node/primitives/conduit.h"
 
-static int64_t head_time(const wg_conduit_input_t *input)
-{
-    return wg_record_time(input->records.batch, &input->head);
-}
-
 static int64_t idle_at(const wg_conduit_input_t *input)
 {
     int64_t idle_ns = input->conduit->plan.merge.idle_ns;
@@ -20,7 +15,7 @@ static bool is_idle(const wg_conduit_input_t *input)
 static int64_t frontier(const wg_conduit_input_t *input)
 {
     if (input->has_head)
-        return head_time(input);
+        return wg_conduit_head_time(input);
     return WG_MAX(input->newest_ns, wg_reader_state(input->reader)->watermark_ns);
 }
 
@@ -28,7 +23,8 @@ static wg_conduit_input_t *earliest(wg_conduit_t *conduit, int64_t *until_ns, wg
 {
     wg_conduit_input_t *first = NULL, *end = conduit->inputs + conduit->plan.input_count;
     for (wg_conduit_input_t *input = conduit->inputs; input < end; input++) {
-        if (input->has_head && (!first || head_time(input) < head_time(first)))
+        if (input->has_head &&
+            (!first || wg_conduit_head_time(input) < wg_conduit_head_time(first)))
             first = input;
     }
     bool overfull = conduit->plan.merge.release &&
@@ -36,7 +32,7 @@ static wg_conduit_input_t *earliest(wg_conduit_t *conduit, int64_t *until_ns, wg
     for (wg_conduit_input_t *input = conduit->inputs; first && input < end; input++) {
         if (input == first)
             continue;
-        if (frontier(input) >= head_time(first)) {
+        if (frontier(input) >= wg_conduit_head_time(first)) {
             *until_ns = WG_MIN(*until_ns, frontier(input));
         } else if (is_idle(input) || overfull) {
             *taints = WG_TIME_ESTIMATED;

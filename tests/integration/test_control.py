@@ -172,3 +172,18 @@ loops:
     assert held(node, routes["marked"]) == 1
     publish(node, "read.raw.shop.jobs.new", t=100)
     assert await_rows(readers["marked"], 1)[0] == {"t": 1}
+
+
+def test_a_false_time_releases_nothing_that_waits_for_the_watermark(mesh):
+    new, marked = "read.raw.shop.jobs.new", "read.logical.shop.jobs.marked"
+    mesh.deploy(f"""
+nodes: {{a: {{}}}}
+routes:
+  {new}: {{schema: {{t: u64}}, time: {{field: t, unit: s}}, middleware: [{{max_jump: 1m}}]}}
+  {marked}: {{from: {{schedule: {new}, watermark: true}}}}
+""")
+    node = mesh.node("a")
+    reader = follow(node, marked)
+    for t in 1, 10**9, 2:
+        publish(node, new, t=t)
+    assert await_rows(reader, 2) == [{"t": 10**9}, {"t": 1}]

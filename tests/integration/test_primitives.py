@@ -110,6 +110,18 @@ def test_a_strict_fanin_waits_and_merges_by_time(mesh):
     assert [row["t"] for row in rows(b, OUT, 8)] == [1, 2, 3, 4, 5, 7, 8, 9]
 
 
+def test_a_record_with_a_false_time_holds_no_fanin_back(mesh):
+    guarded = "read.raw.x.x.guarded"
+    deploy(mesh, f"kind: fanin, from: [{guarded}, {ONE}], to: {OUT}, order: timestamp, "
+                 "watermark: strict",
+           routes=f"  {guarded}: {{node: a, schema: Row, time: {{field: t, unit: s}}, clock: gps, "
+                  "retain: true, middleware: [{max_jump: 1m}]}\n")
+    a = mesh.node("a")
+    put(a, guarded, (1, "a"), (10**9, "a"), (3, "a"), (5, "a"))
+    put(a, ONE, (2, "b"), (4, "b"), (6, "b"))
+    assert [row["t"] for row in rows(a, OUT, 6)] == [1, 10**9, 2, 3, 4, 5]
+
+
 @pytest.mark.parametrize("policy", [
     "watermark: {idle: 10ms}, budget: 1MB, skew: block",
     "watermark: strict, budget: 1, skew: release"])
