@@ -35,7 +35,7 @@ with Graph() as graph:
     for n in itertools.count():
         graph.write(Ports.Read.Raw.ImuLeft.Accel.V1, Accel(t=n / 20, speed=4))
         graph.write(Ports.Read.Raw.ImuLeft.Gyro.V1, Gyro(t=n / 20, turn=0.5))
-        effective = graph.read(motor.effective).latest()
+        effective = graph.read(motor.effective).latest().get()
         pwm = effective.open().value.pwm if effective else 0
         if pwm:
             break

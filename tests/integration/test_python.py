@@ -3,6 +3,7 @@
 import asyncio
 import importlib.util
 import os
+import pickle
 import sys
 import threading
 import time
@@ -66,18 +67,28 @@ def test_typed_values_and_envelopes_cross_nodes(mesh, ports):
     port = ports.Ports.Read.Raw.Imu.All.V1
     value = ports.All(True, -2 ** 31, -2 ** 63, 2 ** 32 - 1, 2 ** 64 - 1, 0.5, -0.1, "é", b"\0\xff")
     with wg.Graph(b.data, name="tester") as graph:
-        assert graph.read(port).latest() is None
+        latest = graph.read(port, timeout=LONG).latest()
+        assert latest.get() is None
         graph.write(port, wg.WriteIntent(value, logical_ns=-5, key=b"k", correlation_id=b"run-7",
                                          taints=wg.Taints.TIME_ESTIMATED)).wait(LONG)
         assert b.run("replay", port.route).rows == [{
             "b": True, "i": -2 ** 31, "l": -2 ** 63, "u": 2 ** 32 - 1, "w": str(2 ** 64 - 1),
             "f": 0.5, "d": -0.1, "from": "é", "raw": "AP8="}]
-        record = graph.read(port).latest().open()
-        assert (record.value, record.logical_ns, record.key, record.producer, record.emitter) == (
-            value, -5, b"k", "tester", "b")
+        record = latest.get().open()
+        assert (record.value, record.logical_ns, record.key, record.emitter) == (
+            value, -5, b"k", wg.RuntimeRef("b"))
+        assert record.emitter == graph.node and record.payload_ref is None
+        assert (str(record.producer), record.producer.kind) == (
+            "tester", wg.ProducerKinds.Application)
         assert wg.Taints.TIME_ESTIMATED in record.taints and record.correlation_id == b"run-7"
         assert record.id == b.run("replay", port.route, "--envelope").rows[0]["envelope"]["id"]
-        assert graph.read(port).describe().node == "a"
+        assert graph.read(port).describe().node == wg.RuntimeRef("a")
+        with latest.changes().subscribe() as changes:
+            assert next(changes).id == record.id
+            graph.write(port, value)
+            later = next(changes)
+        assert (later.producer, later.sequence) == (record.producer, record.sequence + 1)
+        assert latest.get().id == later.id
 
         with pytest.raises(ValueError, match="field u: -1 is outside the range of u32"):
             graph.write(port, ports.All(False, 0, 0, -1, 0, 0, 0, "", b""))
@@ -321,6 +332,8 @@ def test_a_lazy_payload_is_fetched_only_when_it_is_used(mesh, ports):
         assert not any(row["value"] for row in b.rows("counters", "payloads_opened*", status=None))
         assert kept.open().payload == graph.query(wg.Queries.Payload.of(kept), LONG).data == image
         assert lent.open().payload == b"lent"
+        with wg.Graph(a.data) as other:
+            assert other.open(pickle.loads(pickle.dumps(kept.payload_ref))) == image
         with pytest.raises(wg.Gone):
             lost.open().payload
 
@@ -413,3 +426,24 @@ def test_an_addition_cannot_load_code_or_change_rights(mesh):
             with pytest.raises(wg.Invalid, match="belongs in the deployment file"):
                 graph._installer.install("bad", addition)
     assert a.rows("installed") == []
+
+
+def test_a_descriptor_names_its_clock_and_lane_and_a_query_takes_a_namespace(mesh):
+    mesh.deploy("""
+nodes: {a: {}}
+routes:
+  read.raw.x.x.plain: {}
+  read.raw.x.x.timed: {schema: {t: f64}, time: {field: t, unit: s}, lane: control}
+  read.bulk.x.x.gps: {schema: {t: f64}, time: {field: t, unit: s}, clock: gps, lane: payload}
+""")
+    with wg.Graph(mesh.node("a").data) as graph:
+        def described(layer):
+            query = wg.Queries.Catalog.AllVisibleRoutes.of(wg.NamespaceRef(wg.Planes.Read, layer))
+            found = [graph.read(wg.OpenPort(route, wg.Schemas.Bytes)).describe()
+                     for route in graph.query(query, LONG).routes]
+            assert {each.route.namespace.layer for each in found} == {layer}
+            return [(each.clock, each.lane) for each in found]
+
+        assert described(wg.Layers.Raw) == [(wg.ClockDomainRef("utc"), wg.CreditLanes.Metadata),
+                                            (wg.ClockDomainRef("a"), wg.CreditLanes.Control)]
+        assert described(wg.Layers.Bulk) == [(wg.ClockDomainRef("gps"), wg.CreditLanes.Payload)]

@@ -110,6 +110,6 @@ import wiregraph as wg
 port = wg.OpenPort(wg.RouteRef.parse("read.raw.test.installed.{name}"), wg.Schemas.Bytes)
 with wg.Graph() as graph:
     graph.write(port, b"hello").wait()
-    print(graph.read(port).latest().open().payload.decode(), wg.__file__)
+    print(graph.read(port).latest().get().open().payload.decode(), wg.__file__)
 """, cwd=mesh.folder / name, env=env)
         assert result.stdout == f"hello {mesh.folder}/{name}/wiregraph/__init__.py\n", result.stderr

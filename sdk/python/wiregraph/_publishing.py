@@ -57,7 +57,7 @@ class Publication(Party):
     def receive(self, kind: int, body: Message) -> None:
         if kind == _link.OPENED:
             self.descriptor = PortDescriptor.decode(body.blob(2))
-            if self.descriptor.node != self.link.node:
+            if self.descriptor.node.name != self.link.node:
                 self.declaration = b""  # Or a restarted node could make itself the owner's rival.
         elif kind == _link.CREDIT:
             self._granted = body.number(2), body.number(3)

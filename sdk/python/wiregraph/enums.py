@@ -67,11 +67,34 @@ class Overflow(_Word):
     RejectWrite = "reject_write"
 
 
-class CreditLanes(_Word):
+class LaneRef(_Word):
+    """An ordered way between nodes, with credits of its own."""
+
     Control = "control"
     Metadata = "metadata"
     Payload = "payload"
     Debug = "debug"
+
+
+CreditLanes = LaneRef
+
+
+class ProducerKinds(enum.IntEnum):
+    Unknown = 0
+    Device = 1
+    FirmwareAgent = 2
+    Transform = 3
+    ControlLoop = 4
+    Mailbox = 5
+    QueryService = 6
+    Application = 7
+    Bridge = 8
+    Reconciler = 9
+    LifecycleService = 10
+
+    @classmethod
+    def _missing_(cls, value: object) -> "ProducerKinds":
+        return cls.Unknown
 
 
 class LifecycleTargets(_Word):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import dataclasses
 import os
 import re
 import time
@@ -17,12 +18,14 @@ from ._reading import ReadSpec, Subscription
 from .control import ControlLoop
 from .enums import Overflow
 from .errors import Error, Invalid
+from .identities import PayloadRef, RuntimeRef
 from .installing import Installed, Installer
 from .mailboxes import Egress, Ingress, Mailbox, MailboxRef, MailboxSpec
 from .operators import settings
 from .ports import ReadablePort, WritablePort, WriteBinding, expect
 from .queries import Query, Response, ask
-from .records import Batch, Bookmark, ClosedEnvelope, Gap, OpenedEnvelope, PortDescriptor, Start
+from .records import (Batch, Bookmark, ClosedEnvelope, Gap, OpenedEnvelope, PortDescriptor, Start,
+                      fetch)
 from .schemas import LifecycleIntent, LifecycleObservation, Schema
 from .streams import MetaStream, Plan, Stream, report_gap
 from .workers import feed
@@ -44,6 +47,28 @@ def _data_directory() -> Path:
     return own if os.geteuid() and (own.exists() or not SYSTEM_DATA.exists()) else SYSTEM_DATA
 
 
+def _last(plan: Plan) -> contextlib.closing[Subscription]:
+    return contextlib.closing(Subscription(plan.installer.link, plan.source,
+                                           ReadSpec(Start.Last, bounded=True), plan.installer.name))
+
+
+class StateView(Generic[T]):
+    """A route's last record, whenever it is asked for. It holds nothing open."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def get(self) -> ClosedEnvelope[T] | None:
+        """None if the route has no record, or ends with a gap."""
+        with _last(self._plan) as subscription:
+            taken = subscription.take(CALL_SECONDS)
+        return ClosedEnvelope(taken[0], taken[1][0]) if taken and taken[1] else None
+
+    def changes(self) -> MetaStream[T]:
+        """The last record, and then each new one. It never slows a publisher."""
+        return MetaStream(dataclasses.replace(self._plan, spec=ReadSpec(Start.Last, lossy=True)))
+
+
 class Readable(Generic[T]):
     """A route that is being read."""
 
@@ -56,19 +81,11 @@ class Readable(Generic[T]):
     def open(self) -> Stream[T]:
         return Stream(self._plan)
 
-    def _last(self) -> contextlib.closing[Subscription]:
-        installer = self._plan.installer
-        return contextlib.closing(Subscription(installer.link, self._plan.source,
-                                               ReadSpec(Start.Last, bounded=True), installer.name))
-
-    def latest(self) -> ClosedEnvelope[T] | None:
-        """None if the route has no record, or ends with a gap."""
-        with self._last() as subscription:
-            taken = subscription.take(CALL_SECONDS)
-        return ClosedEnvelope(taken[0], taken[1][0]) if taken and taken[1] else None
+    def latest(self) -> StateView[T]:
+        return StateView(self._plan)
 
     def describe(self) -> PortDescriptor:
-        with self._last() as subscription:
+        with _last(self._plan) as subscription:
             return subscription.await_open(CALL_SECONDS)
 
     def rows(self) -> Iterator[OpenedEnvelope[T]]:
@@ -151,8 +168,13 @@ class Graph:
             self._writers.clear()
 
     @property
-    def node(self) -> str:
-        return self._link.node
+    def node(self) -> RuntimeRef:
+        return RuntimeRef(self._link.node)
+
+    def open(self, payload: PayloadRef) -> bytes:
+        """Fetches a lazy payload, and raises `Gone` if it has lapsed."""
+        expect(payload, PayloadRef)
+        return fetch(self._link, payload)
 
     def read(self, port: ReadablePort[T], start: Start | Bookmark | datetime = Start.Now, *,
              history: bool = False, lossy: bool = False, timeout: timedelta | float | None = None,
@@ -223,7 +245,7 @@ class Graph:
 
     def install(self, loop: ControlLoop) -> Installed:
         expect(loop, ControlLoop)
-        return self._installer.install(f"loop {loop.name}", loop.addition(self.node))
+        return self._installer.install(f"loop {loop.name}", loop.addition(self.node.name))
 
     def query(self, query: Query, timeout: timedelta | float = 5) -> Response:
         """`timeout` is how long the node waits for the others; see `Response.missing`."""

@@ -18,6 +18,17 @@ _ROUTE = re.compile(r"(\w+)\.(\w+)((?:\.[\w-]{1,47}){3})(?:\.([a-z_]+))?(?:\.v([
 
 
 @dataclasses.dataclass(frozen=True)
+class NamespaceRef:
+    """The routes of one plane and layer."""
+
+    plane: Planes
+    layer: Layers
+
+    def __str__(self) -> str:
+        return f"{self.plane}.{self.layer}"
+
+
+@dataclasses.dataclass(frozen=True)
 class RouteRef:
     plane: Planes
     layer: Layers
@@ -39,6 +50,10 @@ class RouteRef:
                             Variants(found[4] or _usual_variant(plane)), int(found[5] or 1))
         except ValueError as error:
             raise Invalid(f"{text!r} is not a route: {error}") from None
+
+    @property
+    def namespace(self) -> NamespaceRef:
+        return NamespaceRef(self.plane, self.layer)
 
     @property
     def full(self) -> str:

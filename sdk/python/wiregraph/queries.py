@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from ._link import CALL_SECONDS, Link
-from .ports import PortRef, RouteRef, WriteBinding, expect
+from .ports import NamespaceRef, PortRef, RouteRef, WriteBinding, expect
 from .records import ClosedEnvelope
 from .schemas import Row
 
@@ -27,9 +27,11 @@ class Query:
         return Query(self.name, (*self.parameters, (name, value)))
 
     def of(self, subject: PortRef[Any] | RouteRef | WriteBinding[Any, Any, Any]
-           | ClosedEnvelope[Any]) -> Query:
-        """About one route; or, for a trace or a payload, one record."""
-        expect(subject, PortRef, RouteRef, WriteBinding, ClosedEnvelope)
+           | NamespaceRef | ClosedEnvelope[Any]) -> Query:
+        """About one route or namespace; or, for a trace or a payload, one record."""
+        expect(subject, PortRef, RouteRef, WriteBinding, NamespaceRef, ClosedEnvelope)
+        if isinstance(subject, NamespaceRef):
+            return self.matching(f"{subject}.*")
         if isinstance(subject, ClosedEnvelope):
             return self.by_id(subject.id)
         port = subject.request if isinstance(subject, WriteBinding) else subject

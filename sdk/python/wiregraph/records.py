@@ -11,13 +11,15 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from . import _wire
 from ._link import Link
 from ._wire import Message
-from .enums import Taints, Types
+from .enums import LaneRef, ProducerKinds, Taints, Types
+from .identities import ClockDomainRef, PayloadRef, ProducerRef, RuntimeRef
 from .ports import RouteRef
 from .schemas import Field, Schema
 
 T = TypeVar("T")
 
 _NO_TIME = -1 << 63
+_LANES = dict(enumerate(LaneRef, 1))
 _GAP_CAUSES = dict(enumerate(["evicted", "stalled", "restarted", "damaged", "overflow", "link",
                               "upstream", "expired", "unretained", "deferred", "late"], 1))
 
@@ -51,23 +53,28 @@ class PortDescriptor:
     """The main settings of a route; `Queries.Describe` gives them all."""
 
     route: RouteRef
-    node: str
+    node: RuntimeRef
     producer: str
     description: str
     fields: tuple[Field, ...]
     lazy: bool
     retained: bool
     ttl_ns: int
+    clock: ClockDomainRef
+    lane: LaneRef
 
     @staticmethod
     def decode(data: bytes) -> PortDescriptor:
         blocks = Message(data)
-        identity, schema = blocks.message(1), blocks.message(2)
+        identity, schema, time = blocks.message(1), blocks.message(2), blocks.message(3)
         fields = tuple(Field(field.text(1), Types(field.number(2)), field.number(3))
                        for field in schema.message(1).each(3))
-        return PortDescriptor(RouteRef.parse(identity.text(1)), identity.text(2), identity.text(3),
-                              identity.text(6), fields, bool(schema.number(2)),
-                              bool(blocks.message(6).number(1)), blocks.message(3).number(7))
+        node = identity.text(2)
+        return PortDescriptor(
+            RouteRef.parse(identity.text(1)), RuntimeRef(node), identity.text(3), identity.text(6),
+            fields, bool(schema.number(2)), bool(blocks.message(6).number(1)), time.number(7),
+            ClockDomainRef(time.text(3) or (node if time.text(1) else "utc")),
+            _LANES.get(blocks.message(5).number(1), LaneRef.Metadata))
 
 
 def _cut(data: bytes, sizes: bytes, count: int) -> list[bytes]:
@@ -167,13 +174,14 @@ class ClosedEnvelope(Generic[T]):
         return f"{route_id}-{self._batch.at.epoch:016x}-{self.offset}"
 
     @property
-    def producer(self) -> str:
-        return self._batch.origin.text(1)
+    def producer(self) -> ProducerRef:
+        origin = self._batch.origin
+        return ProducerRef(origin.text(1), ProducerKinds(origin.number(2)), origin.number(3))
 
     @property
-    def emitter(self) -> str:
+    def emitter(self) -> RuntimeRef:
         """The node that first took it."""
-        return self._batch.origin.text(4)
+        return RuntimeRef(self._batch.origin.text(4))
 
     @property
     def sequence(self) -> int:
@@ -215,6 +223,13 @@ class ClosedEnvelope(Generic[T]):
         return self._extra.message(7).number(2) or len(self._batch.payloads[self._index])
 
     @property
+    def payload_ref(self) -> PayloadRef | None:
+        """None unless its payload is lazy."""
+        if not self._batch.extras[self._index] or not self._extra.message(7).blob(1):
+            return None
+        return PayloadRef(self.size, self._extra.blob(7))
+
+    @property
     def header(self) -> T:
         """The typed fields that travel beside a lazy payload; on other routes, the value."""
         value: T = self._batch.schema.decode(self._batch.payloads[self._index])
@@ -236,7 +251,9 @@ class OpenedEnvelope(ClosedEnvelope[T]):
     @property
     def payload(self) -> bytes:
         """Its bytes. Each use fetches a lazy payload, and raises `Gone` if that has lapsed."""
-        batch = self._batch
-        if batch.extras[self._index] and self._extra.message(7).blob(1):
-            return batch.link.call("payload.open", self._extra.blob(7), repeatable=True)
-        return batch.payloads[self._index]
+        ref = self.payload_ref
+        return fetch(self._batch.link, ref) if ref else self._batch.payloads[self._index]
+
+
+def fetch(link: Link, ref: PayloadRef) -> bytes:
+    return link.call("payload.open", ref.encoded, repeatable=True)
