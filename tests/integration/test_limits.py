@@ -2,22 +2,29 @@
 and time, and goes on. The limits of the deployment file are in test_file_limits.py."""
 
 import contextlib
+import http.client
 import json
 import resource
+import select
 import socket
+import threading
 import time
+from datetime import timedelta
 
 import pytest
 
-from aisfeed import statistics
+import wiregraph as wg
+from aisfeed import Control, Udp, statistics, vdm
 from devices import await_rows, await_state, follow
-from emulated import Port
+from emulated import LineDevice, Port
 from harness import PATIENCE, SANITIZED, WIREGRAPH, capped, numbered, until
 from wire import HELLO, Wire, connect, framed, full, pb
-from wiregraph.v1 import descriptor_pb2, ephemeral_pb2, mailbox_pb2, query_pb2
+from wiregraph.v1 import (descriptor_pb2, ephemeral_pb2, mailbox_pb2, payload_pb2, query_pb2,
+                          raft_pb2)
 
 ROUTE, TYPED, LAZY = "read.raw.a.a.a", "read.raw.a.a.typed", "read.bulk.a.a.lazy"
 ACTION, SHORT = "write.raw.a.a.act", "read.ephemeral.a.a.a"
+LONG = timedelta(seconds=PATIENCE)
 FILE = f"""
 nodes: {{a: {{listen: "127.0.0.1:1"}}}}
 security: {{limits: {{connections: 1000000}}}}
@@ -179,15 +186,19 @@ def test_frames_and_batches(a):
             assert not list(wire.frames())
 
 
-@pytest.mark.parametrize("tcp, most", [(True, 2048), (False, 4096)])
-def test_connections(a, tcp, most):
+@pytest.fixture
+def many_files():
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if hard < 2 * most:
+    if hard < 8192:
         pytest.skip("too few file descriptors")
-    with contextlib.ExitStack() as stack:
-        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
+
+@pytest.mark.parametrize("tcp, most", [(True, 2048), (False, 4096)])
+def test_connections(a, many_files, tcp, most):
+    with contextlib.ExitStack() as stack:
         links, pinged = [], time.monotonic()
         with contextlib.suppress(ConnectionError):
             while len(links) <= most:
@@ -325,3 +336,196 @@ def test_a_simulation(mesh):
                            + f"scenario: {{{scenario}}}")
         refusal = mesh.start([*capped(400), f"{WIREGRAPH}-sim", file]).wait(2)
         assert words in refusal.err.rpartition(".yaml")[2]
+
+
+def port_of(route, schema=wg.Schemas.Rows):
+    return wg.OpenPort(wg.RouteRef.parse(route), schema)
+
+
+def test_tunnels_of_a_relay(a, many_files):
+    def refused():
+        with contextlib.ExitStack() as stack:
+            def tunnel():
+                link = stack.enter_context(connect(a, tcp=True))
+                link.sendall(framed(tunnel=pb.Tunnel(node="a")))
+            for _ in range(1025):
+                tunnel()
+            end = time.monotonic() + 10  # After which a tunnel that nobody joins is closed.
+            until(lambda: a.counter("tunnels_refused_total") or time.monotonic() > end)
+            return a.counter("tunnels_refused_total")
+
+    assert until(refused, "a tunnel too many") == 1
+
+
+def test_a_client_that_asks_for_more_than_it_reads(a, wire):
+    a.run("attach", LAZY, "-", "n=1", input=bytes(8_000_000))
+    with wg.Graph(a.data) as graph:
+        ref = graph.read(port_of(LAZY)).latest().get().payload_ref
+    for number in range(1, 13):
+        wire.send(call=pb.Call(id=number, service="payload.open", body=ref.encoded))
+    until(lambda: "asks for more than it reads" in a.log, "the node to hang up")
+    with contextlib.suppress(ConnectionError):
+        assert sum(map(len, iter(lambda: wire.link.recv(1 << 20), b""))) < 10 * ref.size
+
+
+def test_http_connections(mesh):
+    port = mesh.free_port()
+    mesh.node("a", "--http", f"127.0.0.1:{port}")
+    with contextlib.ExitStack() as stack:
+        links = []
+        for number in range(129):
+            link = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
+            links.append(stack.enter_context(contextlib.closing(link)))
+            link.request("GET", "/icon.svg")
+            assert number == 128 or link.getresponse().read()
+        assert not select.select([link.sock], [], [], 0.2)[0]
+        links[0].close()
+        assert link.getresponse().status == 200
+
+
+def answer_to_the_last(node, service, bodies):
+    """Makes calls that must all wait, on as many connections as that takes, and then one more."""
+    with contextlib.ExitStack() as stack:
+        for at in range(0, len(bodies) - 1, 1000):
+            wire = stack.enter_context(contextlib.closing(Wire(node)))
+            for number, body in enumerate(bodies[:-1][at:at + 1000], 1):
+                wire.send(call=pb.Call(id=number, service=service, body=body))
+            wire.send(call=pb.Call(id=1001, service="none"))
+            assert wire.expect("reply").id == 1001
+        wire.send(call=pb.Call(id=1002, service=service, body=bodies[-1]))
+        reply = wire.expect("reply")
+        assert reply.id == 1002
+        return reply
+
+
+def test_payloads_that_wait_to_be_opened(a):
+    done = threading.Event()
+    with wg.Graph(a.data) as graph, contextlib.ExitStack() as stack:
+        stack.callback(done.set)
+        graph.write(port_of(LAZY)).offer({"n": 1}, 8_000_000,
+                                         lambda: bytes(done.wait())).wait(LONG)
+        ref = graph.read(port_of(LAZY)).latest().get().payload_ref
+        fitting = (32 << 20) // ref.size
+        reply = answer_to_the_last(a, "payload.open", [ref.encoded] * (fitting + 1025))
+    assert "1024 payloads are waiting" in reply.error.message
+
+
+def test_clients_that_serve_payloads(a):
+    reply = answer_to_the_last(a, "payload.serve", [
+        payload_pb2.ServePayload(source=f"{n:016}", route=full(LAZY)).SerializeToString()
+        for n in range(1025)])
+    assert "1024 sources" in reply.error.message
+
+
+def test_requests_that_wait_for_a_raft_leader(mesh):
+    mesh.deploy('nodes: {a: {listen: "127.0.0.1:1"}, b: {}}\nraft: {g: {members: [a, b]}}')
+    put = raft_pb2.RaftRequest(group="g", operation="OPERATION_PUT", key=b"k").SerializeToString()
+    reply = answer_to_the_last(mesh.node("a"), "raft", [put] * 4097)
+    assert "too many requests are waiting" in raft_pb2.RaftReply.FromString(reply.body).message
+
+
+def test_producers_whose_duplicates_a_route_knows(a, wire):
+    a.run("pub", ROUTE)
+    for stream, producer in enumerate([*range(1, 257), 1, 257, 1, 2], 1):
+        wire.send(publish=pb.Publish(stream=stream, route=full(ROUTE)))
+        wire.expect("credit")
+        wire.send(batch=pb.Batch(
+            stream=stream, count=1, origin=pb.Origin(producer="test", incarnation=producer),
+            columns=pb.Columns(payloads=b"%d" % producer).SerializeToString()))
+        until(lambda: (ack := wire.expect("ack")).stream == stream and ack.settled)
+    assert a.run("replay", ROUTE, status=None).out == numbered(1, 258) + "2\n"
+
+
+def test_keys_that_a_write_knows_again(mesh):
+    mesh.deploy(FILE.replace("A,{text}", "{text}\\n"))
+    with LineDevice(mesh.folder / "tty", lambda line: "OK\n") as device:
+        with wg.Graph(mesh.node("a").data) as graph:
+            port = wg.RequestPort(wg.RouteRef.parse(ACTION), wg.Schemas.Rows)
+            for key in *range(129), 1, 0:
+                intent = wg.WriteIntent({"text": str(key)}, idempotency_key=b"%d" % key)
+                graph.write(port, intent).wait(LONG)
+        assert device.heard == [*map(str, range(129)), "0"]
+
+
+def test_what_a_device_queues_for_a_full_route(mesh):
+    mesh.deploy(FILE.replace("{device: d}, retain: true", "{device: d}, stall: 1h"))
+    a, sent, seen = mesh.node("a"), 7000, []
+    with Port(mesh.folder / "tty") as port, wg.Graph(a.data) as graph:
+        await_state(a, "d", "connected")
+        lines = graph.read(port_of("read.raw.a.a.line", wg.Schemas.Bytes), timeout=LONG,
+                           on_gap=lambda gap: seen.extend([gap.cause] * gap.missing))
+        with lines.open().subscribe().ready(LONG) as records:
+            port.send(numbered(0, sent, 4000))
+            until(lambda: [row["records"] for row in a.rows("writers", "read.raw.a.a.line")]
+                  == [sent], "the node to read every line")
+            dropped = a.counter("records_dropped_total")
+            seen += [int(next(records).payload) for _ in range(sent - dropped)]
+            port.send("-1\n")
+            assert next(records).payload == b"-1"
+    assert dropped and (sent - dropped) * 4000 > 16 << 20
+    assert [each for each in seen if each != "overflow"] == sorted(set(seen) - {"overflow"})
+    assert seen.count("overflow") == dropped
+
+
+def test_the_bytes_that_a_schedule_holds(mesh):
+    later = "read.logical.a.a.later"
+    mesh.deploy(f"nodes: {{a: {{}}}}\nroutes:\n  {ROUTE}: {{retain: true}}\n"
+                f"  {later}: {{from: {{schedule: {ROUTE}, delay: 1h}}}}")
+    a = mesh.node("a")
+    a.run("pub", ROUTE, input=numbered(0, 36, 1 << 20))
+
+    def held():
+        return sum(row["depth"] for row in a.rows("buffers", later) if row["kind"] == "schedule")
+    until(lambda: held() >= 32)
+    assert held() == 32
+    assert [row["lag"] for row in a.rows("subscribers", ROUTE)] == [4]
+
+
+def test_the_latest_of_many_routes_and_the_hops_of_a_trace(mesh):
+    mesh.deploy(f"nodes: {{a: {{}}}}\nroutes:\n  {ROUTE}: {{retain: true}}\n" + "".join(
+        f"  read.raw.a.b.r{n}: {{from: {ROUTE}}}\n" for n in range(501)))
+    a = mesh.node("a")
+    a.run("pub", ROUTE, input="x\n")
+    request = query_pb2.QueryRequest(latest={}, pattern="read.raw.a.b.*", limit=10_000,
+                                     timeout_ms=80_000)
+    until(lambda: sum(row.get("size", 0) for row in a.rows("latest", request.pattern)) == 501)
+    with contextlib.closing(Wire(a)) as wire:
+        reply, = call(wire, "query", [request.SerializeToString()])
+    page = query_pb2.QueryResponse.FromString(reply.body)
+    assert len(page.latest.rows) == 500 and page.next_page
+    hops = a.run("trace", ROUTE, "--last", "--timeout", "80s", status=3).rows
+    assert len(hops) == 502 and sum(hop["state"] != "truncated" for hop in hops) == 256
+
+
+def test_the_gaps_that_a_node_lists(a, wire):
+    a.run("pub", ROUTE, "--retain")
+    wire.send(publish=pb.Publish(stream=1, route=full(ROUTE)))
+    granted = 0
+    for sent in range(20_001):
+        while granted <= sent:
+            granted += wire.expect("credit").records
+        wire.send(batch=pb.Batch(stream=1, count=1, gap={"cause": 5, "missing": 1},
+                                 origin=pb.Origin(producer="test", incarnation=7)))
+    until(lambda: wire.expect("ack").settled == 20_001)
+    assert "too many gaps to list" in a.run("gaps", ROUTE, "--timeout", "80s", status=3).err
+
+
+def test_a_mixer_s_datagrams_and_controllers(mesh):
+    target, station, path = Udp(), Udp(), mesh.folder / "control"
+    port = mesh.free_port()
+    mesh.file.write_text(f"""
+nodes: {{a: {{}}}}
+ais:
+  m: {{inputs: [{{udp: "127.0.0.1:{port}"}}], targets: [{{udp: "127.0.0.1:{target.port}"}}],
+      control: {{socket: {path}}}}}
+""")
+    mesh.node("a")
+    within, beyond, after = map(vdm, ["1within", "1beyond", "1after"])
+    station.send(port, f"{within}\n".rjust(8192) + beyond, after)
+    assert target.sentences(2) == [within, after]
+
+    controllers = []
+    for _ in range(33):
+        controllers.append(Control(path))
+        assert controllers[-1].call("routing.status")
+    assert controllers[0].replies.read() == b"" and controllers[1].call("routing.status")
