@@ -106,10 +106,20 @@ static wg_status_t open_socket(const wg_http_t *http, const char *address, int *
     return WG_OK;
 }
 
+static bool is_full(const wg_http_t *http)
+{
+    return http->mhd.get_daemon_info(http->daemon, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)
+               ->num_connections >= CONNECTIONS_MAX;
+}
+
 static void run(void *context)
 {
     wg_http_t *http = context;
+    bool was_full = is_full(http);
     http->mhd.run(http->daemon);
+    /* At its limit the library stops listening, and begins again only in the run after a close. */
+    if (was_full && !is_full(http))
+        http->mhd.run(http->daemon);
     MHD_UNSIGNED_LONG_LONG wait_ms;
     if (http->mhd.get_timeout(http->daemon, &wait_ms) == MHD_YES)
         wg_task_after(&http->run, WG_MS(WG_MIN(wait_ms, IDLE_SECONDS * 1000)) + 1);
