@@ -77,7 +77,7 @@ COMMANDS = [
     ("65536", 1, ["kv", "g", "put", "k", "v" * 65537], bytes),
     ("2048", 1, ["write", ACTION, "text=" + "x" * 2049], bytes),
     ("128", 2, ["write", ACTION, "text=x", "--key", "k" * 129], bytes),
-    ("4 KiB", 1, ["enrol", "--token-file", "-"], lambda: bytes(1 << 20)),
+    ("4 KiB", 2, ["enrol", "--token-file", "-"], lambda: bytes(1 << 20)),
 ]
 
 
@@ -402,7 +402,7 @@ def test_payloads_that_wait_to_be_opened(a):
     done = threading.Event()
     with wg.Graph(a.data) as graph, contextlib.ExitStack() as stack:
         stack.callback(done.set)
-        graph.write(port_of(LAZY)).offer({"n": 1}, 8_000_000,
+        graph.write(port_of(LAZY)).offer(wg.Row(n=1), 8_000_000,
                                          lambda: bytes(done.wait())).wait(LONG)
         ref = graph.read(port_of(LAZY)).latest().get().payload_ref
         fitting = (32 << 20) // ref.size
@@ -426,14 +426,15 @@ def test_requests_that_wait_for_a_raft_leader(mesh):
 
 def test_producers_whose_duplicates_a_route_knows(a, wire):
     a.run("pub", ROUTE)
-    for stream, producer in enumerate([*range(1, 257), 1, 257, 1, 2], 1):
+    for stream, producer in enumerate([*range(1, 258), 2, 1], 1):
         wire.send(publish=pb.Publish(stream=stream, route=full(ROUTE)))
         wire.expect("credit")
         wire.send(batch=pb.Batch(
             stream=stream, count=1, origin=pb.Origin(producer="test", incarnation=producer),
             columns=pb.Columns(payloads=b"%d" % producer).SerializeToString()))
-        until(lambda: (ack := wire.expect("ack")).stream == stream and ack.settled)
-    assert a.run("replay", ROUTE, status=None).out == numbered(1, 258) + "2\n"
+        while (ack := wire.expect("ack")).stream != stream or not ack.settled:
+            pass
+    assert a.run("replay", ROUTE, status=None).out == numbered(1, 258) + "1\n"
 
 
 def test_keys_that_a_write_knows_again(mesh):
@@ -442,7 +443,7 @@ def test_keys_that_a_write_knows_again(mesh):
         with wg.Graph(mesh.node("a").data) as graph:
             port = wg.RequestPort(wg.RouteRef.parse(ACTION), wg.Schemas.Rows)
             for key in *range(129), 1, 0:
-                intent = wg.WriteIntent({"text": str(key)}, idempotency_key=b"%d" % key)
+                intent = wg.WriteIntent(wg.Row(text=str(key)), idempotency_key=str(key))
                 graph.write(port, intent).wait(LONG)
         assert device.heard == [*map(str, range(129)), "0"]
 
@@ -506,22 +507,23 @@ def test_the_gaps_that_a_node_lists(a, wire):
             granted += wire.expect("credit").records
         wire.send(batch=pb.Batch(stream=1, count=1, gap={"cause": 5, "missing": 1},
                                  origin=pb.Origin(producer="test", incarnation=7)))
-    until(lambda: wire.expect("ack").settled == 20_001)
+    while wire.expect("ack").settled < 20_001:
+        pass
     assert "too many gaps to list" in a.run("gaps", ROUTE, "--timeout", "80s", status=3).err
 
 
 def test_a_mixer_s_datagrams_and_controllers(mesh):
     target, station, path = Udp(), Udp(), mesh.folder / "control"
-    port = mesh.free_port()
-    mesh.file.write_text(f"""
+    mesh.ports[2] = target.port
+    mesh.deploy(f"""
 nodes: {{a: {{}}}}
 ais:
-  m: {{inputs: [{{udp: "127.0.0.1:{port}"}}], targets: [{{udp: "127.0.0.1:{target.port}"}}],
+  m: {{inputs: [{{udp: "127.0.0.1:1"}}], targets: [{{udp: "127.0.0.1:2"}}],
       control: {{socket: {path}}}}}
 """)
     mesh.node("a")
     within, beyond, after = map(vdm, ["1within", "1beyond", "1after"])
-    station.send(port, f"{within}\n".rjust(8192) + beyond, after)
+    station.send(mesh.port(1), f"{within}\n".rjust(8192) + beyond, after)
     assert target.sentences(2) == [within, after]
 
     controllers = []
