@@ -31,6 +31,10 @@ static wg_status_t plan_validate(const planner_t *self, wg_chain_step_t *step)
     if (spec->otherwise == WG_ELSE_REJECT && !published)
         return wg_yaml_fail(self->at, self->error,
                             "only a publisher can be rejected; here say 'else: drop' or 'mark'");
+    if (spec->otherwise == WG_ELSE_REJECT && self->plan->repairs & WG_DELIVERY_DUPLICATED)
+        return wg_yaml_fail(self->at, self->error,
+                            "a record that this refuses would be dropped as a duplicate when it is "
+                            "sent again; put 'validate' first");
     self->plan->adds |= spec->otherwise == WG_ELSE_DROP   ? WG_DELIVERY_DROPPED
                         : spec->otherwise == WG_ELSE_MARK ? WG_TRUST_TAMPER_SUSPECT
                                                           : 0;

@@ -283,6 +283,7 @@ def test_live_records_overtake_the_backlog_on_a_link_with_a_budget(mesh):
         ("middleware: [{affine_clock_repair: gps}]", "'clock: gps'"),
         ("time: {field: t, unit: s}, middleware: [{throttle: {every: 1s, time: processing}}]",
          "'clock: utc'"),
+        ("middleware: [{dedupe: {within: 1h}}, {validate: v > 0}]", "put 'validate' first"),
         ("middleware: [{max_jump: 1h}]", "'time' field"),
         ("middleware: [{rate: 1s}], taints: [TIME_ESTIMATED]", "bear DELIVERY_SAMPLED")]),
     (f"""routes: {{{R}: {{node: a, taints: [TRUST_UNVERIFIED]}},
