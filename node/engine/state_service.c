@@ -1,4 +1,5 @@
 /* Answers for the rows of a state.* route: from its operator here, or by asking its owner. */
+#include "core/base/text.h"
 #include "mesh/calls.h"
 #include "mesh/catalog.h"
 #include "node/engine/engine.h"
@@ -24,6 +25,7 @@ typedef struct {
     wg_mesh_t *mesh;
     wg_request_t *request;
     wg_call_t *call;
+    char node[WG_NAME_SIZE];
 } forward_t;
 
 /* The rows with the least keys that the question allows, up to about twice a page of them. */
@@ -148,6 +150,11 @@ static void on_reply(void *context, const wg_error_t *failure, wg_bytes_t body)
     wg_descriptor_t *descriptor = NULL;
     wg_batch_t *rows = NULL;
     wg_error_t error = {WG_INVALID, "the owner's reply is malformed"};
+    if (failure && (failure->status == WG_UNAVAILABLE || failure->status == WG_TIMEOUT))
+        wg_fail(&error, failure->status, "node %s holds the view and cannot be reached: %s",
+                forward->node, failure->message);
+    else if (failure)
+        error = *failure;
     if (!failure && reply &&
         wg_descriptor_decode(wg_from_binary(reply->route_descriptor), &descriptor, &error) ==
             WG_OK &&
@@ -155,7 +162,7 @@ static void on_reply(void *context, const wg_error_t *failure, wg_bytes_t body)
                                              NULL, &rows, &error) == WG_OK))
         answer(forward->mesh, forward->request, descriptor, rows, *reply);
     else
-        wg_request_fail(forward->request, failure ? failure : &error);
+        wg_request_fail(forward->request, &error);
     wg_descriptor_release(descriptor);
     wg_arena_clear(&arena);
     wg_list_remove(&forward->link);
@@ -183,6 +190,7 @@ static wg_status_t handle(service_t *service, wg_request_t *request, const quest
         return wg_fail(error, WG_NOT_FOUND, "no node materializes %s", wg_route_short(&route).text);
     forward_t *forward = WG_NEW(forward_t);
     *forward = (forward_t){.mesh = mesh, .request = request};
+    WG_SET_TEXT(forward->node, listing->node);
     wg_list_append(&service->forwards, &forward->link);
     forward->call = wg_channel_call(
         wg_mesh_channel(mesh, listing->node, WG_LANE_METADATA),

@@ -90,7 +90,9 @@ def test_a_view_is_read_page_by_page_from_any_node_and_survives_a_crash(mesh):
     rows = [{"t": n, "k": n % 3000, "x": f"{n:2000}"} for n in range(3500)]
     publish(a, IN, rows)
     first(a, VIEW, len(rows))
+    b.await_route(VIEW)
     a.kill()
+    assert "node a holds the view and cannot be reached" in b.run("state", VIEW, status=1).err
     a.start()
     table = until(lambda: (asked := b.run("state", VIEW, status=None)).status == 0 and asked.rows)
     assert table == sorted(rows[500:], key=lambda row: str(row["k"]))

@@ -120,6 +120,21 @@ def test_a_failing_record_is_tried_again_and_then_set_aside(mesh):
                  "--count", 1).lines == ["bad"]
 
 
+def test_a_command_that_cannot_run_stops_its_consumer_and_spares_the_records(mesh):
+    deploy(mesh, "delivery: mpmc_unique, attempts: 3, lease: 1h")
+    a = mesh.node("a")
+    a.run("pub", IN, input="one\ntwo\n")
+    assert "cannot run './absent'" in a.run("take", "box", "--exec", "./absent", status=2).err
+    assert "ended with status 4" in a.run("take", "box", "--exec", "exit 4", "--count", 1).err
+    assert sorted(a.run("take", "box", "--count", 2).lines) == ["one", "two"]
+
+
+def test_a_consumer_says_which_node_it_waits_for(mesh):
+    deploy(mesh, "delivery: mpmc_unique")
+    taker = mesh.node("b").spawn("take", "box")
+    until(lambda: "waiting for mailbox box: asking node a: " in taker.err, "the note")
+
+
 def test_a_lease_that_ends_passes_to_another_consumer_as_a_repeat(mesh):
     deploy(mesh, "delivery: mpmc_unique, lease: 200ms, attempts: 1000")
     a = mesh.node("a")

@@ -7,13 +7,14 @@
 
 #include "node/format/export.h"
 #include "node/host/output.h"
+#include "node/host/progress.h"
 #include "proto/batch_codec.h"
 #include "proto/descriptor_codec.h"
 #include "wiregraph/v1/mailbox.pb-c.h"
 
 #define WAIT_NS WG_MS(500)
 #define RETRY_NS WG_MS(200)
-enum { PREFETCH = 64 };
+enum { PREFETCH = 64, SHELL_CANNOT_EXECUTE = 126, SHELL_NOT_FOUND = 127 };
 
 typedef struct {
     wg_client_t client;
@@ -56,6 +57,14 @@ static wg_status_t execute(taker_t *self, wg_bytes_t input, bool *done, wg_error
         return wg_fail(error, WG_IO, "cannot run the command: %s", strerror(failure));
     waitpid(child, &status, 0);
     *done = status == 0;
+    int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    /* To go on would use up the attempts of every record in the mailbox. */
+    if (code == SHELL_CANNOT_EXECUTE || code == SHELL_NOT_FOUND)
+        return wg_fail(error, WG_INVALID,
+                       "the shell cannot run '%.200s' (status %d); its record is given back",
+                       self->command, code);
+    if (code)
+        wg_warn("the command ended with status %d; its record is given back", code);
     return WG_OK;
 }
 
@@ -67,9 +76,10 @@ static wg_status_t handle_record(taker_t *self, const wg_descriptor_t *descripto
                             : descriptor->schema.type || self->exporter.envelope ? WG_FORMAT_JSONL
                                                                                  : WG_FORMAT_LINES;
     wg_export(&self->exporter, descriptor, batch, 1, text);
-    bool done = true;
+    bool done = false;
+    wg_status_t status = WG_OK;
     if (self->command) {
-        WG_TRY(execute(self, wg_buffer_bytes(text), &done, error));
+        status = execute(self, wg_buffer_bytes(text), &done, error);
         text->size = 0;
     } else {
         WG_TRY(wg_output_flush(&self->output, error));
@@ -80,7 +90,7 @@ static wg_status_t handle_record(taker_t *self, const wg_descriptor_t *descripto
     else
         WG_PUSH(self->returns, id);
     self->left--;
-    return WG_OK;
+    return status;
 }
 
 static wg_status_t handle(taker_t *self, const Wiregraph__V1__Taken *taken, wg_error_t *error)
@@ -132,7 +142,8 @@ static wg_status_t exchange(taker_t *self, uint32_t most, wg_error_t *error)
 static wg_status_t take_all(taker_t *self, wg_error_t *error)
 {
     wg_client_t *client = &self->client;
-    self->moved_ns = wg_monotonic_ns();
+    int64_t answered_ns = self->moved_ns = wg_monotonic_ns();
+    bool said_waiting = false;
     while (self->left && !client->interrupted && !self->output.closed) {
         wg_status_t status =
             exchange(self, WG_MIN(self->left, self->command ? 1 : PREFETCH), error);
@@ -142,6 +153,13 @@ static wg_status_t take_all(taker_t *self, wg_error_t *error)
         if (status != WG_OK && !passing)
             return status;
         int64_t now_ns = wg_monotonic_ns();
+        if (!passing) {
+            answered_ns = now_ns;
+            said_waiting = false;
+        } else if (!said_waiting && now_ns - answered_ns >= WG_WAITING_NOTE_NS) {
+            wg_warn("waiting for mailbox %s: %s", self->request.mailbox, error->message);
+            said_waiting = true;
+        }
         if (self->timeout_ns && now_ns - self->moved_ns >= self->timeout_ns)
             return wg_fail(error, WG_TIMEOUT, "nothing came from mailbox %s for %s",
                            self->request.mailbox, wg_duration_text(self->timeout_ns).text);
@@ -172,7 +190,7 @@ static wg_status_t run(const wg_arguments_t *arguments, wg_error_t *error)
 
     wg_status_t status = take_all(&self, error);
     self.client.interrupted = false;
-    if (status == WG_OK || status == WG_TIMEOUT) {
+    if (status == WG_OK || status == WG_TIMEOUT || self.returns.count) {
         wg_error_t failure;
         if (exchange(&self, 0, &failure) != WG_OK && self.acks.count)
             status = wg_fail(error, WG_INCOMPLETE, "the last records may come again: %s",
@@ -196,7 +214,8 @@ const wg_command_t wg_take_command = {
     .max_operands = 1,
     .details =
         "A record is acknowledged once it is printed, or once the command has exited with 0.\n"
-        "Otherwise, or if its lease ends first, it is offered again.",
+        "Otherwise, or if its lease ends first, it is offered again.\n"
+        "If the shell cannot find or execute the command, this stops.",
     .example = "wiregraph take jobs --exec ./process-one",
     .options = (const wg_option_t[]){{"group", "NAME", "The consumer group; by default the first"},
                                      {"exec", "COMMAND",
