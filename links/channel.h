@@ -111,7 +111,8 @@ typedef struct {
     /* Each is the sequence number of the first record that has not got so far. `settled` is
      * whichever of the acks the route asks for: all is done when it equals `written`. */
     uint64_t written, accepted, durable, replicated, settled;
-    bool failed; /* For good; `error` says why. */
+    bool created; /* No node had the route, so this writer has declared it. */
+    bool failed;  /* For good; `error` says why. */
     wg_error_t error;
 } wg_write_state_t;
 

@@ -117,6 +117,7 @@ static wg_status_t on_frame(wg_stream_t *stream, const wg_frame_t *frame, wg_err
     if (frame->body_case == WIREGRAPH__V1__FRAME__BODY_OPENED) {
         WG_TRY(wg_stream_declare(stream, frame->opened, error));
         publication->state.descriptor = stream->descriptor;
+        publication->state.created = frame->opened->created;
         /* A node that restarts without having heard of the owner must not make itself a rival. */
         if (strcmp(stream->descriptor->identity.node, wg_channel_peer(stream->channel)) != 0)
             wg_buffer_free(&publication->declaration);

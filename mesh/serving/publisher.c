@@ -23,7 +23,9 @@ static wg_status_t declare(publisher_t *self, const wg_descriptor_t *descriptor,
     wg_served_t *served = &self->served;
     wg_visitor_t *visitor = served->visitor;
     WG_TRY(wg_writer_permit(visitor->mesh, &visitor->caller, descriptor, error));
-    wg_served_declare(served, descriptor, &(Wiregraph__V1__Opened)WIREGRAPH__V1__OPENED__INIT);
+    Wiregraph__V1__Opened opened = WIREGRAPH__V1__OPENED__INIT;
+    opened.created = wg_writer_state(self->writer)->created;
+    wg_served_declare(served, descriptor, &opened);
     return WG_OK;
 }
 

@@ -15,7 +15,8 @@ wg_status_t wg_writer_permit(wg_mesh_t *mesh, const wg_caller_t *caller,
     if (caller->node[0])
         return WG_OK;
     if (descriptor->identity.producer[0])
-        return wg_fail(error, WG_DENIED, "%s is read-only: its records come from %s",
+        return wg_fail(error, WG_DENIED,
+                       "%s is read-only: its records come from its own source, '%s'",
                        wg_route_short(route).text, descriptor->identity.producer);
     if (route->plane == WG_PLANE_STATE || route->plane == WG_PLANE_DEBUG)
         return wg_fail(error, WG_DENIED, "%s is read-only, as all %s routes are",
@@ -49,6 +50,7 @@ static wg_status_t adopt_route(wg_writer_t *writer, wg_error_t *error)
     wg_status_t status = caller ? wg_writer_permit(route->mesh, caller, descriptor, error) : WG_OK;
     if (status == WG_OK)
         status = wg_mesh_adopt(route->mesh, descriptor, error);
+    writer->state.created = status == WG_OK;
     wg_descriptor_release(descriptor);
     return status;
 }

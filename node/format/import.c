@@ -46,9 +46,7 @@ wg_status_t wg_importer_create(const wg_import_spec_t *spec, wg_importer_t **out
     if (spec->format == WG_FORMAT_LINES && spec->schema)
         return wg_fail(
             error, WG_INVALID,
-            "records of schema %s cannot be read from plain lines; give the format jsonl "
-            "or csv",
-            spec->schema->name);
+            "records with a schema cannot be read from plain lines; give the format jsonl or csv");
     wg_importer_t *importer = WG_NEW(wg_importer_t);
     importer->spec = *spec;
     importer->schema = wg_schema_retain(spec->schema);

@@ -23,6 +23,7 @@ typedef struct {
     int64_t timeout_ns, until_utc_ns;
 
     wg_subscription_t *subscription;
+    wg_subscription_t *probe; /* Finds out whether a route that does not open is known at all. */
     wg_output_t output;
     wg_progress_t progress;
     uint64_t records, bytes, gaps;
@@ -72,7 +73,10 @@ static wg_status_t read_options(follow_t *follow, wg_error_t *error)
     const char *name = wg_option(arguments, "name");
     WG_TRY(wg_route_parse(wg_operand(arguments, 0), &follow->spec.route, error));
     const char *format = wg_option(arguments, "format");
-    if (follow->spec.bounded && format && strcasecmp(format, "mcap") == 0)
+    bool mcap = format && strcasecmp(format, "mcap") == 0;
+    if (mcap && !follow->spec.bounded)
+        return wg_fail(error, WG_INVALID, "an MCAP file needs an end; use `wiregraph replay`");
+    if (mcap)
         follow->mcap = wg_mcap_create();
     else
         WG_TRY(wg_option_choice(arguments, "format", wg_format_names, &follow->format, error));
@@ -89,7 +93,12 @@ static wg_status_t read_options(follow_t *follow, wg_error_t *error)
     follow->exporter.envelope = wg_flag(arguments, "envelope");
     if (follow->exporter.envelope && (follow->format == WG_FORMAT_LINES || follow->mcap))
         return wg_fail(error, WG_INVALID, "--envelope needs --format jsonl or csv");
-    return read_start(follow, error);
+    WG_TRY(read_start(follow, error));
+    if (follow->spec.start == WG_START_TIME && follow->spec.since_utc_ns > follow->until_utc_ns)
+        return wg_fail(error, WG_INVALID, "--since is %s, which is after --until, %s",
+                       wg_utc_text(follow->spec.since_utc_ns).text,
+                       wg_utc_text(follow->until_utc_ns).text);
+    return WG_OK;
 }
 
 static wg_status_t report_gap(follow_t *follow, const wg_batch_t *gap, wg_error_t *error)
@@ -168,6 +177,27 @@ static void note_owner(follow_t *follow, const wg_read_state_t *state)
             state->owner_away ? "is away; waiting for it" : "is back");
 }
 
+static void note_waiting(follow_t *follow)
+{
+    wg_warn("waiting for the owner of %s", wg_route_short(&follow->spec.route).text);
+    if (follow->spec.must_exist)
+        return;
+    wg_read_spec_t spec = {.route = follow->spec.route, .must_exist = true, .lossy = true};
+    WG_SET_TEXT(spec.name, follow->spec.name);
+    follow->probe = wg_subscription_open(follow->client.channel, &spec);
+}
+
+static void note_unknown_route(follow_t *follow)
+{
+    const wg_read_state_t *state = wg_subscription_state(follow->probe);
+    if (!state->finished && !state->descriptor)
+        return;
+    if (state->error.status == WG_NOT_FOUND)
+        wg_warn("so far, %s", state->error.message);
+    wg_subscription_close(follow->probe);
+    follow->probe = NULL;
+}
+
 static wg_status_t give_up(const follow_t *follow, const wg_read_state_t *state, wg_error_t *error)
 {
     return wg_fail(error, follow->spec.bounded ? WG_INCOMPLETE : WG_TIMEOUT,
@@ -186,6 +216,8 @@ static wg_status_t print_route(follow_t *follow, wg_error_t *error)
         WG_TRY(print_batches(follow, &more, error));
         const wg_read_state_t *state = wg_subscription_state(follow->subscription);
         note_owner(follow, state);
+        if (follow->probe)
+            note_unknown_route(follow);
         if (follow->done || follow->output.closed)
             return WG_OK;
         if (follow->client.interrupted)
@@ -197,7 +229,7 @@ static wg_status_t print_route(follow_t *follow, wg_error_t *error)
             return give_up(follow, state, error);
         if (loop->now_ns >= note_ns) {
             if (!state->descriptor)
-                wg_warn("waiting for the owner of %s", wg_route_short(&follow->spec.route).text);
+                note_waiting(follow);
             note_ns = WG_NEVER;
         }
         if (state->descriptor)
@@ -227,6 +259,7 @@ static wg_status_t subscribe(follow_t *follow, wg_error_t *error)
     if (follow->spec.bounded && descriptor && !descriptor->retention.retained)
         wg_warn("%s is not retained, so this is only what its owner still has in memory",
                 wg_route_short(&follow->spec.route).text);
+    wg_subscription_close(follow->probe);
     wg_subscription_close(follow->subscription);
     wg_output_close(&follow->output);
     wg_exporter_free(&follow->exporter);

@@ -122,6 +122,9 @@ static wg_status_t begin(pub_t *pub, const wg_descriptor_t *found, wg_error_t *e
         !wg_schema_equal(pub->declared->schema.type, found->schema.type))
         return wg_fail(error, WG_CONFLICT,
                        "%s exists with another schema; see `wiregraph describe`", route.text);
+    /* After a typo, the records would go nowhere and nothing would show it. */
+    if (wg_publication_state(pub->publication)->created && !found->retention.retained)
+        wg_warn("no node had the route %s; it is declared now, and not retained", route.text);
     pub->import.schema = found->schema.type;
     WG_TRY(wg_importer_create(&pub->import, &pub->importer, error));
     pub->readable =

@@ -179,3 +179,19 @@ def test_an_open_sub_says_when_the_owner_goes_and_when_it_is_back(mesh):
         a.start().run("pub", route, input=f"{number}\n")
         until(lambda: sub.err.endswith(back) and len(sub.lines) > number)
     assert sub.lines == ["0", "1", "2"]
+
+
+def test_a_mistyped_route_is_pointed_out(mesh):
+    a = mesh.node("a")
+    assert "declared" not in a.run("pub", ROUTE, "--retain", input="1\n").err
+    reader = a.spawn("sub", ROUTE + "s")
+    until(lambda: f"has the route {ROUTE}s; did you mean {ROUTE}?" in reader.err, "the hint")
+    assert "it is declared now, and not retained" in a.run("pub", ROUTE + "s", input="2\n").err
+    assert "declared" not in a.run("pub", ROUTE + "s", input="3\n").err
+    assert reader.running
+
+
+def test_options_that_can_give_nothing_are_refused(mesh):
+    assert "after --until" in mesh.run("replay", ROUTE, "--since", "1h", "--until", "2h",
+                                       status=2).err
+    assert "use `wiregraph replay`" in mesh.run("sub", ROUTE, "--format", "mcap", status=2).err
