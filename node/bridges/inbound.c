@@ -69,6 +69,10 @@ static wg_batch_t *convert(const wg_schema_t *schema, wg_record_t record, wg_err
     wg_fail(error, WG_INVALID, "it is empty");
     bool good =
         wg_importer_next(importer, &input, true, &record.payload, error) == WG_IMPORT_RECORD;
+    /* The remedy would be an option of `pub`. */
+    char *remedy = good ? NULL : strstr(error->message, "; --");
+    if (remedy)
+        *remedy = 0;
     wg_batch_t *batch = good ? wg_batch_of(&record) : NULL;
     wg_importer_destroy(importer);
     wg_buffer_free(&text);

@@ -85,6 +85,10 @@ static wg_status_t read_bridge(wg_deployment_t *deployment, wg_yaml_t *yaml, wg_
     WG_TRY(wg_deployment_read_address(yaml, "broker", plan->broker, error));
     WG_TRY(wg_yaml_text(yaml, "client_id", &plan->client_id, error));
     WG_TRY(wg_yaml_text(yaml, "username", &plan->username, error));
+    if (wg_yaml_peek(yaml, "password"))
+        return wg_yaml_fail_key(wg_yaml_peek(yaml, "password"), error,
+                                "this file goes to every host, so it holds no password; give "
+                                "'username' and 'password_file'");
     if (plan->username)
         WG_TRY(wg_deployment_read_path(deployment, yaml, "password_file", &plan->password_file,
                                        error));

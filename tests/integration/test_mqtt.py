@@ -161,8 +161,10 @@ def test_records_pass_both_ways_over_mutual_tls(mesh):
     deploy(mesh, f"{TLS}, {LOOP}")
     a = mesh.node("a")
     until(lambda: "no connection" in a.log, "the bridge to miss its broker")
+    assert "MQTT bridge cloud has no connection" in a.run("why", IN).out
     broker = start_broker(mesh, settings)
     until(lambda: "SUBACK" in broker.err, "the bridge to subscribe")
+    assert "no connection" not in a.run("why", IN).out
     publish(a, 0, 500)
     got = a.run("sub", IN, "--from", "start", "--count", 500, "--envelope")
     assert [row["n"] for row in got.rows] == list(range(500))
@@ -189,6 +191,7 @@ def test_a_failure_of_tls_sends_nothing_and_is_explained(mesh, host, signer, tls
     (f"out: [{{route: {OUT}, topic: t/+}}]", "third_party", "without + or #"),
     (f"in: [{{route: {IN}, topic: 't/#/x'}}]", "third_party", "whole level"),
     ("in: [{route: write.raw.t.t.x, topic: t}]", "third_party", "only a read route"),
+    ("password: sesame", "third_party", "'username' and 'password_file'"),
     ("", "third_party", "'out', 'in' or both"),
 ])
 def test_check_refuses(mesh, bridge, export, cause):

@@ -39,7 +39,8 @@ struct wg_broker {
     struct mosquitto *client; /* One for each attempt, so that the library resends nothing. */
     wg_watch_t watch;
     wg_task_t tick, flush;
-    bool connected, complained;
+    bool connected;
+    wg_error_t trouble;
     wg_error_t cause; /* The first that was given for this attempt, which is the most telling. */
 };
 
@@ -54,11 +55,11 @@ static void hang_up(wg_broker_t *self)
 
 static void fail(wg_broker_t *self, const char *why)
 {
-    if (!self->complained)
-        wg_log(self->node->loop, WG_LOG_WARNING, "MQTT bridge %s has no connection to %s: %s",
-               self->plan->name, self->plan->broker,
-               self->cause.status ? self->cause.message : why);
-    self->complained = true;
+    bool complained = self->trouble.status != WG_OK;
+    wg_fail(&self->trouble, WG_UNAVAILABLE, "MQTT bridge %s has no connection to %s: %s",
+            self->plan->name, self->plan->broker, self->cause.status ? self->cause.message : why);
+    if (!complained)
+        wg_log(self->node->loop, WG_LOG_WARNING, "%s", self->trouble.message);
     self->cause.status = WG_OK;
     hang_up(self);
     wg_task_after(&self->tick, RETRY_NS);
@@ -118,7 +119,7 @@ static void on_connect(struct mosquitto *client, void *context, int code, int fl
     wg_log(self->node->loop, WG_LOG_INFO, "MQTT bridge %s is connected to %s", self->plan->name,
            self->plan->broker);
     self->connected = true;
-    self->complained = false;
+    self->trouble.status = WG_OK;
     self->events.connected(self->events.context, flags & SESSION_PRESENT);
 }
 
@@ -262,6 +263,11 @@ bool wg_broker_matches(const wg_broker_t *broker, const char *filter, const char
     return matches;
 }
 
+const char *wg_broker_trouble(const wg_broker_t *broker)
+{
+    return broker->trouble.status ? broker->trouble.message : NULL;
+}
+
 void wg_broker_close(wg_broker_t *broker)
 {
     if (!broker)
@@ -296,6 +302,12 @@ bool wg_broker_matches(const wg_broker_t *broker, const char *filter, const char
 {
     (void)broker, (void)filter, (void)topic;
     return false;
+}
+
+const char *wg_broker_trouble(const wg_broker_t *broker)
+{
+    (void)broker;
+    return NULL;
 }
 
 void wg_broker_close(wg_broker_t *broker)

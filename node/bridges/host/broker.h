@@ -27,5 +27,7 @@ void wg_broker_connect(wg_broker_t *broker);
 /* While connected. */
 void wg_broker_publish(wg_broker_t *broker, const char *topic, wg_bytes_t payload, bool retain);
 bool wg_broker_matches(const wg_broker_t *broker, const char *filter, const char *topic);
+/* Why the last attempt failed; NULL while connected, and before the first has. */
+const char *wg_broker_trouble(const wg_broker_t *broker);
 /* Accepts NULL. */
 void wg_broker_close(wg_broker_t *broker);

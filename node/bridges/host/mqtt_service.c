@@ -7,6 +7,7 @@
 #include "node/bridges/inbound.h"
 #include "node/bridges/outsider.h"
 #include "node/format/fields.h"
+#include "node/query/provider.h"
 
 #define SAVE_NS WG_SECONDS(1)
 enum { UNACKNOWLEDGED_MAX = 16 }; /* Within the library's own limit, so that it queues nothing. */
@@ -39,6 +40,7 @@ struct bridge {
     size_t turn;
     wg_task_t connect, send, save;
     wg_buffer_t text;
+    wg_provider_t provider;
 };
 
 static void save(void *context)
@@ -183,6 +185,16 @@ static void on_received(void *context, const char *topic, wg_bytes_t payload)
     }
 }
 
+static void report(void *context, wg_facts_t *facts)
+{
+    const bridge_t *self = context;
+    const char *trouble = self->broker ? wg_broker_trouble(self->broker) : NULL;
+    for (size_t i = 0; trouble && i < self->plan->in_count; i++)
+        wg_facts_cause(facts,
+                       &(wg_cause_fact_t){&self->plan->in[i].route->descriptor->identity.route,
+                                          "absent_broker", trouble});
+}
+
 static void load_outbound(bridge_t *self, outbound_t *out, const wg_mqtt_mapping_t *mapping)
 {
     out->key = wg_mqtt_key("mqtt", self->plan, mapping);
@@ -199,6 +211,8 @@ static wg_status_t start_bridge(wg_node_t *node, const wg_mqtt_plan_t *plan, wg_
                        .out = wg_alloc((plan->out_count + 1) * sizeof(outbound_t)),
                        .in = wg_alloc((plan->in_count + 1) * sizeof(wg_inbound_t *))};
     wg_list_append(bridges, &self->link);
+    self->provider = (wg_provider_t){.report = report, .context = self};
+    wg_provider_add(node, &self->provider);
     wg_task_init(&self->connect, node->loop, connect_when_noted, self);
     wg_task_init(&self->send, node->loop, send_records, self);
     wg_task_init(&self->save, node->loop, save, self);
@@ -249,6 +263,7 @@ static void stop(void *state)
         wg_task_cancel(&self->connect);
         wg_task_cancel(&self->send);
         wg_task_cancel(&self->save);
+        wg_list_remove(&self->provider.link);
         wg_buffer_free(&self->text);
         free(self->out);
         free(self->in);
