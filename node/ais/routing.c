@@ -127,7 +127,10 @@ static wg_status_t add_target(compiler_t *compiler, const zone_t *zone, json_t *
         const char *target = compiler->targets[number];
         if (target && strcmp(target, suggestion.typed) == 0)
             break;
-        if (target)
+        const char *id = target ? strchr(target, ':') : NULL;
+        if (id && strcmp(id + 1, suggestion.typed) == 0)
+            suggestion = (wg_suggestion_t){suggestion.typed, .nearest = target};
+        else if (target)
             wg_suggestion_offer(&suggestion, target);
     }
     if (number == compiler->target_count)

@@ -52,6 +52,14 @@ def test_an_imported_configuration_gives_the_reference_output(mesh):
     assert received + target.take(len(expected) - len(received)) == expected
 
 
+def test_an_import_names_the_keys_that_it_leaves_out(mesh):
+    path = mesh.folder / "config.yaml"
+    path.write_text("debug: true\nudp_inputs: [{listen_ip: 127.0.0.1, listen_port: 1}]\n"
+                    "forwardres: []\nsec_inputs: []\nstation_id:\nrouting:\ncontrol:\n")
+    note, = mesh.run("import", "aismixer", path).err.splitlines()
+    assert "config.yaml:3: left out the key 'forwardres'" in note
+
+
 def test_allow_lists_aliases_and_a_dead_target(mesh):
     (mesh.folder / "udp_alias_map.yaml").write_text("127.0.0.2: pier\n")
     target, port = Udp(), mesh.free_port()

@@ -152,6 +152,16 @@ def test_a_table_is_tried_on_a_log(mesh):
     assert result["outputs"] == {"roof": [out(A, s="roof")], "pier": []}
 
 
+def test_a_log_that_gives_nothing_says_why(mesh):
+    path = mesh.folder / "table.yaml"
+    path.write_text('zones: {z: {include: ["udp:roof"]}}\n'
+                    'routes: [{name: r, from_zone: z, to: ["udp:hub"]}]')
+    simulate = "ais", "simulate", "--log", "--routing", path
+    assert mesh.run(*simulate, "--input", "roof", input=A).err == ""
+    assert "takes the source udp:192.0.2.1;" in mesh.run(*simulate, input=A).err
+    assert "no AIS sentence" in mesh.run(*simulate, input=A.encode("utf-16")).err
+
+
 def test_the_reference_cases(mesh):
     path = shared_data("ais-cases.jsonl")
     cases = [json.loads(line) for line in path.read_text().split("\n") if line]

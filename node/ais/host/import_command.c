@@ -264,6 +264,16 @@ static wg_status_t put_control(importer_t *importer)
     return WG_OK;
 }
 
+/* AISMixer ignores them too, so they are no error; but each may be a typo. */
+static void note_unknown_keys(const wg_yaml_t *config)
+{
+    for (const wg_yaml_t *item = config->first; item; item = item->next) {
+        if (!item->used && strcmp(item->key, "debug") != 0)
+            wg_warn("%s:%u: left out the key '%.100s', which AISMixer does not read either",
+                    wg_yaml_path(config), item->key_at.line, item->key);
+    }
+}
+
 static wg_status_t convert(importer_t *importer)
 {
     wg_yaml_t *config = importer->config, *routing = NULL;
@@ -289,6 +299,7 @@ static wg_status_t convert(importer_t *importer)
     if (given(routing))
         put_routing(importer, routing);
     WG_TRY(put_control(importer));
+    note_unknown_keys(config);
 
     wg_deployment_t *deployment;
     if (wg_deployment_parse("", wg_buffer_bytes(&importer->out), &deployment, error) == WG_OK) {

@@ -148,6 +148,18 @@ static wg_status_t choose_outputs(replay_t *replay, const char *wanted, json_t *
                : WG_OK;
 }
 
+/* Otherwise a wrong file or source would show only as missing output. */
+static void explain_losses(const replay_t *replay)
+{
+    const uint64_t *counters = replay->simulation.processor.counters;
+    wg_bytes_t source = wg_buffer_bytes(&replay->simulation.source);
+    if (!counters[WG_AIS_SENTENCES])
+        wg_warn("the log has no AIS sentence; it must be plain ASCII or UTF-8, not compressed");
+    if (counters[WG_AIS_DROPPED_UNROUTED])
+        wg_warn("no route of the table takes the source %.*s; set it with --input or --source",
+                (int)source.size, (const char *)source.data);
+}
+
 static wg_status_t run_log(replay_t *replay, const wg_arguments_t *arguments, wg_bytes_t text,
                            json_t *outputs, wg_error_t *error)
 {
@@ -171,6 +183,7 @@ static wg_status_t run_log(replay_t *replay, const wg_arguments_t *arguments, wg
         wg_ais_split(&text, '\n', &line);
         wg_ais_simulation_hear(&replay->simulation, &replay->naming, sender, at_ms, line);
     }
+    explain_losses(replay);
     return WG_OK;
 }
 
