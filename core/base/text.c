@@ -148,7 +148,9 @@ static size_t edit_distance(const char *a, const char *b)
 void wg_suggestion_offer(wg_suggestion_t *suggestion, const char *name)
 {
     size_t distance = edit_distance(suggestion->typed, name);
-    size_t allowed = WG_MIN(4, (strlen(suggestion->typed) + 4) / 4);
+    size_t size = strlen(suggestion->typed);
+    /* One letter is as near to any other. */
+    size_t allowed = size > 1 ? WG_MIN(4, (size + 4) / 4) : 0;
     if (distance <= allowed && (!suggestion->nearest || distance < suggestion->distance)) {
         suggestion->nearest = name;
         suggestion->distance = distance;

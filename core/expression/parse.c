@@ -47,14 +47,32 @@ static bool accept(parser_t *parser, const char *symbol)
     return seen;
 }
 
+/* For what other languages and word processors write. */
+static const char *remedy_at(const char *at)
+{
+    static const char *const REMEDIES[][2] = {
+        {"=", "; compare with =="},
+        {"^", "; for a power write pow(x, y)"},
+        {"*)", "; write count alone to count every record"},
+        {"*", "; for a power write pow(x, y)"},
+        {"AND", "; write 'and' in lower case"},
+        {"OR", "; write 'or' in lower case"},
+        {"\u2018", "; use straight quotation marks"},
+        {"\u201c", "; use straight quotation marks"},
+    };
+    for (size_t i = 0; i < WG_COUNT(REMEDIES); i++) {
+        if (strncmp(at, REMEDIES[i][0], strlen(REMEDIES[i][0])) == 0)
+            return REMEDIES[i][1];
+    }
+    return "";
+}
+
 static const wg_expression_t *expected(parser_t *parser, const char *what)
 {
     if (!*parser->at)
         return wg_typer_fail(&parser->typer, "the expression ends where %s should follow", what);
     return wg_typer_fail(&parser->typer, "expected %s at '%.20s'%s", what, parser->at,
-                         *parser->at == '='   ? "; compare with =="
-                         : *parser->at == '^' ? "; for a power write pow(x, y)"
-                                              : "");
+                         remedy_at(parser->at));
 }
 
 static const wg_expression_t *parse_number(parser_t *parser)

@@ -17,8 +17,10 @@ wg_status_t wg_pair_keys(wg_setup_t *setup, const wg_pairing_t *pairing, const c
     wg_key_t *keys = plan->keys;
     WG_TRY(
         wg_setup_blame(setup, &pairing->on, NULL, wg_shape_key(&step->input, left, keys, error)));
-    WG_TRY(wg_setup_blame(setup, pairing->with_on ? &pairing->with_on : &pairing->on, NULL,
-                          wg_shape_key(&step->side, right, keys + 1, error)));
+    wg_status_t status = wg_shape_key(&step->side, right, keys + 1, error);
+    if (status != WG_OK)
+        return wg_setup_blame(setup, pairing->with_on ? &pairing->with_on : &pairing->on, NULL,
+                              wg_error_wrap(error, status, "on the right side"));
     keys[0].opaque = keys[1].opaque = false;
     if (keys[0].count != keys[1].count)
         return wg_setup_fail(setup, &pairing->on, error,

@@ -210,6 +210,9 @@ static wg_status_t refuse_key(const wg_yaml_t *item, wg_error_t *error)
     } else if (item->kind == WG_YAML_NULL && strchr(item->key, ':')) {
         others.size = 0;
         wg_buffer_printf(&others, "; put a space after the colon");
+    } else if (item->kind == WG_YAML_NULL && !item->key[strspn(item->key, "0123456789")]) {
+        others.size = 0;
+        wg_buffer_printf(&others, "; write a number with a decimal point and no comma");
     }
     wg_yaml_fail_key(item, error, "unknown key '%.100s'%s", item->key, wg_buffer_text(&others));
     wg_buffer_free(&others);

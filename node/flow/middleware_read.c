@@ -98,7 +98,9 @@ wg_status_t wg_middleware_read(wg_deployment_t *deployment, wg_yaml_t *item,
     case WG_STEP_COMPRESS:
         if (strcmp(value->text, "zstd") == 0)
             return WG_OK;
-        return wg_yaml_u32(value, NULL, 1, UINT32_MAX, &step->level, error);
+        if (wg_yaml_u32(value, NULL, 1, UINT32_MAX, &step->level, NULL) != WG_OK)
+            return wg_yaml_fail(value, error, "'compress' takes zstd, or its level from 1 to 19");
+        return WG_OK;
     case WG_STEP_OPERATOR:
         return read_operator(deployment, item, step, error);
     default:

@@ -104,3 +104,23 @@ connect: [{from: read.raw.x.x.new, to: q}, {from: read.logical.x.x.again, to: q}
 """)
     described = mesh.node("a").run("describe", "read.logical.x.x.again").lines
     assert [line.split()[-1] for line in described if "clock_domain" in line] == ["gps"]
+
+
+@pytest.mark.parametrize("settings, refusal", [
+    ("ops: [{filter: x > 1 AND x < 3}]", "write 'and' in lower case"),
+    ("ops: [{filter: x ** 2 > 1}]", "pow(x, y)"),
+    ("ops: [{filter: k == “x”}]", "straight quotation marks"),
+    ("ops: [{filter: y > 1}]", "no field 'y'; the input has k, x"),
+    ("ops: [{window: {width: 1s, aggregate: {n: count(*)}}}]", "write count alone"),
+    ("ops: [{ewma: {field: x, alpha: 1,0}}]", "decimal point"),
+    ("ops: [{join: {with: read.raw.a.b.d, within: 1s, on: x}}]", "right side: there is no field"),
+    ("middleware: [{compress: gzip}]", "takes zstd"),
+])
+def test_habits_from_elsewhere_get_their_remedy(mesh, settings, refusal):
+    check(mesh, f"""
+        nodes: {{a: {{}}}}
+        routes:
+          read.raw.a.b.c: {{schema: {{k: string, x: f64}}, key: k}}
+          read.raw.a.b.d: {{schema: {{k: string}}, key: k}}
+          read.logical.a.b.c: {{from: read.raw.a.b.c, {settings}}}
+        """, refusal)
