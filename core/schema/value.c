@@ -168,6 +168,20 @@ double wg_value_number(wg_type_t type, wg_value_t value)
     return type == WG_TYPE_I32 || type == WG_TYPE_I64 ? (double)value.i : (double)value.u;
 }
 
+/* A float stands for the shortest decimal that gives it. 1750000000.1 is stored as 95 ns less, and
+ * would fall in the window before its own. */
+static int64_t as_written(int64_t ns, double number, double epsilon, int64_t unit_ns)
+{
+    if (fabs((double)ns) * epsilon <= 1)
+        return ns;
+    double spacing_ns = ldexp(epsilon, ilogb(number)) * (double)unit_ns;
+    int64_t step_ns = 1;
+    while ((double)step_ns < spacing_ns)
+        step_ns *= 10;
+    int64_t round_ns = (ns + (ns < 0 ? -step_ns : step_ns) / 2) / step_ns * step_ns;
+    return (double)(2 * llabs(round_ns - ns)) <= spacing_ns + 1 ? round_ns : ns;
+}
+
 int64_t wg_value_time(wg_type_t type, wg_value_t value, int64_t unit_ns)
 {
     int64_t ns;
@@ -181,5 +195,6 @@ int64_t wg_value_time(wg_type_t type, wg_value_t value, int64_t unit_ns)
     double whole = floor(value.f);
     if (!(fabs(value.f * (double)unit_ns) < 9e18))
         return WG_NO_TIME;
-    return (int64_t)whole * unit_ns + llround((value.f - whole) * (double)unit_ns);
+    ns = (int64_t)whole * unit_ns + llround((value.f - whole) * (double)unit_ns);
+    return as_written(ns, value.f, type == WG_TYPE_F32 ? FLT_EPSILON : DBL_EPSILON, unit_ns);
 }

@@ -1,8 +1,5 @@
 #include "node/devices/input.h"
 
-#include <math.h>
-#include <strings.h>
-
 void wg_input_open(wg_input_t *input, wg_mesh_t *mesh, const wg_input_plan_t *plan,
                    const char *device)
 {
@@ -138,12 +135,9 @@ bool wg_input_offer(wg_input_t *input, wg_bytes_t unit, int64_t now_ns)
         wg_schema_encode(plan->schema, values, &input->payload);
         record.payload = wg_buffer_bytes(&input->payload);
     }
-    if (plan->time_field >= 0) {
-        long double ns = (long double)wg_value_number(plan->schema->fields[plan->time_field].type,
-                                                      values[plan->time_field]) *
-                         plan->time_unit_ns;
-        record.device_ns = fabsl(ns) < 9e18L ? llroundl(ns) : WG_NO_TIME;
-    }
+    if (plan->time_field >= 0)
+        record.device_ns = wg_value_time(plan->schema->fields[plan->time_field].type,
+                                         values[plan->time_field], plan->time_unit_ns);
     wg_spout_add(&input->spout, &record, NULL, 0);
     input->last_ns = now_ns;
     return true;

@@ -204,3 +204,18 @@ def test_the_user_operator_example():
     out = example("user-operator")
     assert [json.loads(row)["g"] for row in re.findall(r"^spikes (.*)", out, re.M)] == [3, -4]
     assert json.loads(re.search(r"^minute (.*)", out, re.M)[1])["spikes"] == 2
+
+
+@pytest.mark.parametrize("kind, origin", [("f64", 1750000000), ("f32", 0), ("f32", -5000)])
+def test_a_decimal_time_falls_in_the_window_that_begins_at_it(mesh, kind, origin):
+    mesh.deploy(one_node(
+        f"{SMOOTH}: {{from: {IN}, retain: true, "
+        "ops: [{window: {width: 100ms, aggregate: {n: count, x: first(x)}}}]}",
+        f"{{t: {kind}, k: i64, x: i64}}"))
+    a = mesh.node("a")
+    times = [(10 * origin + x) / 10 for x in range(101)]
+    publish(a, IN, [{"t": t, "k": 0, "x": x} for x, t in enumerate(times)]
+            + [{"t": origin + 1000 + n, "k": 0, "x": -1} for n in range(100)])
+    rows = first(a, SMOOTH, 101)
+    assert [(row["n"], row["x"]) for row in rows] == [(1, x) for x in range(101)]
+    assert [row["window_start"] for row in rows] == times
