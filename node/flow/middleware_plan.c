@@ -45,6 +45,23 @@ static wg_status_t plan_validate(const planner_t *self, wg_chain_step_t *step)
                           self->error);
 }
 
+static wg_status_t plan_redact(const planner_t *self, wg_chain_step_t *step)
+{
+    const wg_descriptor_t *from = self->spec->from;
+    for (const char *const *name = step->spec.fields; name && *name; name++) {
+        WG_TRY(find_field(self, *name, &step->field));
+        step->redacted[step->field] = true;
+        bool keys = strcmp(*name, from->ordering.key_field) == 0;
+        if (keys || strcmp(*name, from->time.field) == 0)
+            return wg_yaml_fail(self->at, self->error,
+                                "'%s' would stay in each record's envelope, as its %s; take that "
+                                "from another field, or hide it from readers with "
+                                "'security: {redact: [%s]}'",
+                                *name, keys ? "key" : "time", *name);
+    }
+    return step->field >= 0 ? WG_OK : wg_yaml_fail(self->at, self->error, "'redact' needs a field");
+}
+
 static wg_status_t plan_max_jump(const planner_t *self, wg_chain_step_t *step)
 {
     if (!self->plan->timed || self->plan->judges_jumps || !step->spec.duration_ns)
@@ -108,12 +125,7 @@ static wg_status_t add_step(const planner_t *self, const wg_middleware_t *spec)
     case WG_STEP_VALIDATE:
         return plan_validate(self, step);
     case WG_STEP_REDACT:
-        for (const char *const *name = spec->fields; name && *name; name++) {
-            WG_TRY(find_field(self, *name, &step->field));
-            step->redacted[step->field] = true;
-        }
-        return step->field >= 0 ? WG_OK
-                                : wg_yaml_fail(self->at, self->error, "'redact' needs a field");
+        return plan_redact(self, step);
     case WG_STEP_IDEMPOTENT:
         step->spec.window = spec->window ? spec->window : WINDOW_DEFAULT;
         return plan->schema || spec->field ? find_field(self, spec->field, &step->field) : WG_OK;

@@ -117,9 +117,11 @@ static wg_status_t find_taker(wg_mailbox_run_t *mailbox, const Wiregraph__V1__Ta
         if (strcmp(plan->groups[i], take->group) == 0)
             group = &mailbox->groups[i];
     }
-    if (!group || !take->consumer)
-        return wg_fail(error, WG_INVALID, "mailbox %s has no group '%.48s', or the consumer no id",
-                       plan->name, take->group);
+    if (!group)
+        return wg_fail(error, WG_INVALID, "mailbox %s has no group '%.48s'; its first is %s",
+                       plan->name, take->group, plan->groups[0]);
+    if (!take->consumer)
+        return wg_fail(error, WG_INVALID, "a consumer needs an id");
     size_t others = 0;
     WG_LIST_EACH (wg_consumer_t, consumer, &group->consumers, link) {
         if (consumer->taker && consumer->id == take->consumer) {

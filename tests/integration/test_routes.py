@@ -290,6 +290,10 @@ def test_live_records_overtake_the_backlog_on_a_link_with_a_budget(mesh):
                    read.raw.t.t.y: {{taints: [TIME_ESTIMATED]}}}}
 connect: [{{from: {R}, to: read.raw.t.t.y}}]""", "bear TRUST_UNVERIFIED"),
     (f"routes: {{{R}: {{node: a, schema: Sample, middleware: [{{redact: whom}}]}}}}", "who"),
+    (f"routes: {{{R}: {{node: a, schema: Sample, key: who, middleware: [{{redact: who}}]}}}}",
+     "'who' would stay in each record's envelope, as its key"),
+    (f"routes: {{{R}: {{node: a, schema: Sample, time: {{field: v, unit: s}}, "
+     "middleware: [{redact: v}]}}", "as its time"),
     (f"routes: {{{R}: {{node: a, pressure: block}}}}", "derives from one other"),
     (f"""routes: {{{R}: {{node: a, taints: [TRUST_UNVERIFIED]}},
                    read.raw.t.t.y: {{taints: [TIME_ESTIMATED]}}}}
