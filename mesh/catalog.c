@@ -15,6 +15,14 @@ static const char *after(const char *text)
     return text + strlen(text) + 1;
 }
 
+static const char *past_copies(const wg_claim_t *claim)
+{
+    const char *end = claim->texts;
+    for (unsigned i = 0; i <= claim->copy_count; i++)
+        end = after(end);
+    return end;
+}
+
 static wg_claim_t **bucket_of(const wg_catalog_t *catalog, uint32_t hash)
 {
     return &catalog->buckets[hash & (catalog->bucket_count - 1)];
@@ -244,19 +252,34 @@ static void encode_claim(const wg_claim_t *claim, wg_buffer_t *scratch, wg_buffe
     wg_pb_bytes(out, CLAIMS_FIELD, wg_buffer_bytes(scratch));
 }
 
+/* The version is a sum over the claims, so a restart with the same routes costs nobody a pull. */
+static uint64_t weight(const wg_claim_t *claim)
+{
+    return wg_hash(wg_bytes(claim->texts, (size_t)(past_copies(claim) - claim->texts))) +
+           claim->retained;
+}
+
+static bool is_claim_for(const wg_claim_t *claim, const wg_fellow_t *node)
+{
+    return claim->owner ? claim->owner == node : strcmp(past_copies(claim), node->name) == 0;
+}
+
 void wg_claims_encode(const wg_catalog_t *catalog, const wg_fellow_t *owner, wg_buffer_t *out)
 {
     wg_buffer_t *scratch = &catalog->membership->out;
     wg_pb_bytes(out, NODE_FIELD, wg_text(owner->name));
-    if (owner != catalog->membership->self) {
+    if (owner->holding && owner->holding->version) {
         wg_pb_fixed64(out, VERSION_FIELD, owner->holding->version);
         for (size_t i = 0; i < owner->holding->count; i++)
             encode_claim(&owner->holding->claims[i], scratch, out);
         return;
     }
-    wg_pb_fixed64(out, VERSION_FIELD, catalog->version);
+    uint64_t version = 0;
+    WG_MAP_EACH (entry, &catalog->local)
+        version += is_claim_for(entry->value, owner) ? weight(entry->value) : 0;
+    wg_pb_fixed64(out, VERSION_FIELD, version);
     WG_MAP_EACH (entry, &catalog->local) {
-        if (((const wg_claim_t *)entry->value)->owner)
+        if (is_claim_for(entry->value, owner))
             encode_claim(entry->value, scratch, out);
     }
 }
@@ -330,17 +353,6 @@ bool wg_claims_replace(wg_catalog_t *catalog, wg_fellow_t *owner, uint64_t versi
     return true;
 }
 
-/* The version is a sum over the claims, so a restart with the same routes costs nobody a pull. */
-static uint64_t weight(const wg_claim_t *claim)
-{
-    if (!claim || !claim->owner)
-        return 0;
-    const char *end = claim->texts;
-    for (unsigned i = 0; i <= claim->copy_count; i++)
-        end = after(end);
-    return wg_hash(wg_bytes(claim->texts, (size_t)(end - claim->texts))) + claim->retained;
-}
-
 static void set_local(wg_catalog_t *catalog, const char *route, wg_claim_t *claim)
 {
     wg_claim_t *old = claim ? wg_map_put(&catalog->local, wg_text(route), claim)
@@ -349,7 +361,8 @@ static void set_local(wg_catalog_t *catalog, const char *route, wg_claim_t *clai
         insert(catalog, claim);
     if (old)
         withdraw(catalog, old);
-    catalog->version += weight(claim) - weight(old);
+    catalog->version +=
+        (claim && claim->owner ? weight(claim) : 0) - (old && old->owner ? weight(old) : 0);
     free(old);
     wg_rumour_t own = wg_roster_rumour(catalog->membership->self);
     if (own.catalog != catalog->version) {

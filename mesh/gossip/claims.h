@@ -23,8 +23,8 @@ typedef struct wg_holding {
     uint64_t version, wanted_version;
     int64_t wanted_ns;
     uint32_t count;
-    uint8_t asks;
-    bool present;
+    uint8_t answers; /* That lacked `wanted_version`. A call that failed says nothing. */
+    bool asked, present;
 } wg_holding_t;
 
 struct wg_catalog {
@@ -50,7 +50,8 @@ struct wg_catalog {
 };
 
 wg_holding_t *wg_claims_holding(wg_fellow_t *owner);
-/* Appends the body of a GossipClaims. */
+/* Appends the body of a GossipClaims. For a node whose claims are not held, it has those that the
+ * deployment file makes for it. */
 void wg_claims_encode(const wg_catalog_t *catalog, const wg_fellow_t *owner, wg_buffer_t *out);
 /* Replaces a node's claims with those of a GossipClaims; false if it is malformed. */
 bool wg_claims_replace(wg_catalog_t *catalog, wg_fellow_t *owner, uint64_t version,

@@ -9,8 +9,9 @@
 /* Of GossipCatalog, and of GossipClaims. */
 enum { SENDER_FIELD = 1, WANTED_FIELD, HELD_FIELD };
 enum { NODE_FIELD = 1, VERSION_FIELD };
+enum { ANY_VERSION = 0 };
 
-enum { PULLS_AT_ONCE = 4, REPLY_BYTES = 1 << 20, ASKS_FOR_THE_ABSENT = 4 };
+enum { PULLS_AT_ONCE = 4, REPLY_BYTES = 1 << 20, ANSWERS_FOR_THE_ABSENT = 4 };
 
 typedef struct wg_pull {
     wg_catalog_t *catalog;
@@ -45,6 +46,13 @@ static void remember(wg_catalog_t *catalog, const wg_fellow_t *owner, wg_bytes_t
     wg_buffer_free(&key);
 }
 
+/* An owner may have died before anyone fetched its last version. An older one, or what a
+ * deployment file says, still leads to its copies. */
+static bool takes_any(const wg_holding_t *holding)
+{
+    return holding->wanting.list && !holding->present && !holding->version;
+}
+
 static void absorb(wg_catalog_t *catalog, wg_bytes_t message)
 {
     for (wg_pb_field_t field; wg_pb_take(&message, &field);) {
@@ -56,11 +64,13 @@ static void absorb(wg_catalog_t *catalog, wg_bytes_t message)
         uint64_t version;
         wg_fellow_t *owner =
             field.number == HELD_FIELD ? read_head(catalog, field.bytes, &version) : NULL;
-        if (!owner || !owner->holding || version != owner->catalog ||
-            version == owner->holding->version ||
+        wg_holding_t *holding = owner ? owner->holding : NULL;
+        if (!holding || version == holding->version ||
+            (version != owner->catalog && !takes_any(holding)) ||
             !wg_claims_replace(catalog, owner, version, field.bytes))
             continue;
-        wg_list_remove(&owner->holding->wanting);
+        if (version == owner->catalog)
+            wg_list_remove(&holding->wanting);
         remember(catalog, owner, field.bytes);
         wg_task_soon(&catalog->pull);
     }
@@ -91,7 +101,7 @@ static void serve(void *context, wg_request_t *request)
         uint64_t version;
         const wg_fellow_t *owner =
             field.number == WANTED_FIELD ? read_head(catalog, field.bytes, &version) : NULL;
-        if (owner && (owner == catalog->membership->self ||
+        if (owner && (owner == catalog->membership->self || version == ANY_VERSION ||
                       (owner->holding && owner->holding->version == version)))
             append_held(catalog, owner, &scratch, &reply);
     }
@@ -112,6 +122,8 @@ static void pulled(void *context, const wg_error_t *error, wg_bytes_t body)
     if (!error) {
         catalog->offered = pull->offer;
         absorb(catalog, body);
+        WG_LIST_EACH (wg_holding_t, holding, &catalog->wanted, wanting)
+            holding->answers += holding->answers < UINT8_MAX;
     }
     free(pull);
 }
@@ -139,10 +151,11 @@ static void ask(wg_catalog_t *catalog, const wg_fellow_t *source, uint64_t offer
     if (offer && offer != catalog->offered)
         append_held(catalog, m->self, &scratch, &request);
     WG_LIST_EACH (wg_holding_t, holding, &catalog->wanted, wanting) {
-        holding->asks += holding->asks < UINT8_MAX;
+        holding->asked = true;
         scratch.size = 0;
         wg_pb_bytes(&scratch, NODE_FIELD, wg_text(holding->owner->name));
-        wg_pb_fixed64(&scratch, VERSION_FIELD, holding->wanted_version);
+        wg_pb_fixed64(&scratch, VERSION_FIELD,
+                      takes_any(holding) ? ANY_VERSION : holding->wanted_version);
         wg_pb_bytes(&request, WANTED_FIELD, wg_buffer_bytes(&scratch));
     }
     *m->sent_bytes += request.size;
@@ -168,7 +181,7 @@ static const wg_fellow_t *choose_source(wg_catalog_t *catalog)
     m->informant = NULL;
     wg_holding_t *first = WG_OWNER(catalog->wanted.first, wg_holding_t, wanting);
     wg_list_append(&catalog->wanted, &first->wanting);
-    if (informant && !first->asks)
+    if (informant && !first->asked)
         return informant;
     /* In a small mesh mostly the owner, which is sure to have it; in a large one mostly anyone. */
     bool rarely = ++catalog->rounds % 4 == 0;
@@ -185,7 +198,7 @@ static bool review_wanted(wg_catalog_t *catalog)
 {
     bool waiting = false;
     WG_LIST_EACH (wg_holding_t, holding, &catalog->wanted, wanting) {
-        if (!holding->present && holding->asks >= ASKS_FOR_THE_ABSENT)
+        if (!holding->present && holding->answers >= ANSWERS_FOR_THE_ABSENT)
             wg_list_remove(&holding->wanting);
         else
             waiting |= catalog->mesh->loop->now_ns - holding->wanted_ns < UNSETTLED_NS;
@@ -226,6 +239,7 @@ static void noticed(void *context, wg_fellow_t *fellow)
     wg_holding_t *holding = wg_claims_holding(fellow);
     if (holding->present != wg_member_present(&fellow->member)) {
         holding->present = !holding->present;
+        holding->answers = 0;
         wg_claims_review(catalog, holding);
     }
     if (!fellow->catalog && holding->version && wg_claims_replace(catalog, fellow, 0, wg_text("")))
@@ -237,7 +251,8 @@ static void noticed(void *context, wg_fellow_t *fellow)
     if (holding->wanted_version != fellow->catalog || !holding->wanting.list) {
         holding->wanted_version = fellow->catalog;
         holding->wanted_ns = catalog->mesh->loop->now_ns;
-        holding->asks = 0;
+        holding->asked = false;
+        holding->answers = 0;
         wg_list_append(&catalog->wanted, &holding->wanting);
         catalog->settled = false;
         wg_task_soon(&catalog->pull);

@@ -45,6 +45,8 @@ def test_a_wiped_copy_catches_up_and_serves_a_third_node(mesh):
     a.run("pub", ROUTE, input=numbered(0, 50_000))
     wipe(b)
     a.run("pub", ROUTE, input=numbered(50_000, 50_001))
+    # Often b hears of this change to a's routes, and has no time to fetch it.
+    a.run("pub", "read.raw.test.not.declared", "--retain", input="x\n")
     a.kill()
     c.kill()
     assert b.run("replay", ROUTE).out == numbered(0, 50_001)
