@@ -50,12 +50,12 @@ static void notify(wg_task_t *task)
         wg_task_soon(task);
 }
 
-void wg_stream_notify(wg_stream_t *stream)
+void wg_stream_notify(wg_channel_stream_t *stream)
 {
     notify(&stream->changed);
 }
 
-static void open_stream(wg_channel_t *channel, wg_stream_t *stream)
+static void open_stream(wg_channel_t *channel, wg_channel_stream_t *stream)
 {
     stream->session = channel->session;
     stream->id = ++channel->last_id;
@@ -94,7 +94,7 @@ static void drop_session(wg_channel_t *channel)
     channel->session = NULL;
     channel->peer[0] = 0;
     wg_map_clear(&channel->open_streams, NULL);
-    WG_LIST_EACH (wg_stream_t, stream, &channel->streams, link)
+    WG_LIST_EACH (wg_channel_stream_t, stream, &channel->streams, link)
         stream->session = NULL;
     notify(&channel->changed);
 }
@@ -130,7 +130,7 @@ static wg_status_t on_hello(wg_channel_t *channel, const Wiregraph__V1__Hello *h
     channel->peer_boot = hello->boot;
     free(channel->trouble);
     channel->trouble = NULL;
-    WG_LIST_EACH (wg_stream_t, stream, &channel->streams, link)
+    WG_LIST_EACH (wg_channel_stream_t, stream, &channel->streams, link)
         open_stream(channel, stream);
     WG_MAP_EACH (entry, &channel->calls) {
         wg_call_t *call = entry->value;
@@ -188,7 +188,7 @@ static wg_status_t on_frame(void *context, const wg_frame_t *frame, wg_error_t *
     /* Only a session that does some work resets the delay, or a refused one would spin. */
     if (frame->body_case != WIREGRAPH__V1__FRAME__BODY_OPENED)
         channel->retry_ns = 0;
-    wg_stream_t *stream = wg_map_get(&channel->open_streams, WG_KEY(id));
+    wg_channel_stream_t *stream = wg_map_get(&channel->open_streams, WG_KEY(id));
     return stream ? stream->ops->frame(stream, frame, error) : WG_OK;
 }
 
@@ -196,7 +196,7 @@ static wg_status_t on_batch(void *context, uint64_t id, wg_bytes_t message, wg_b
                             wg_error_t *error)
 {
     wg_channel_t *channel = context;
-    wg_stream_t *stream = wg_map_get(&channel->open_streams, WG_KEY(id));
+    wg_channel_stream_t *stream = wg_map_get(&channel->open_streams, WG_KEY(id));
     if (!stream || !stream->ops->batch)
         return WG_OK;
     wg_batch_t *batch;
@@ -214,7 +214,7 @@ static void on_drained(void *context)
     /* The first goes last, so that one busy stream cannot take all the room. */
     if (channel->streams.first)
         wg_list_append(&channel->streams, channel->streams.first);
-    WG_LIST_EACH (wg_stream_t, stream, &channel->streams, link) {
+    WG_LIST_EACH (wg_channel_stream_t, stream, &channel->streams, link) {
         if (stream->session && stream->ops->drained)
             stream->ops->drained(stream);
     }
@@ -298,21 +298,21 @@ void wg_channel_redial(wg_channel_t *channel, bool drop)
         wg_task_soon(&channel->dial);
 }
 
-void wg_stream_init(wg_stream_t *stream, const wg_stream_ops_t *ops, wg_channel_t *channel,
+void wg_stream_init(wg_channel_stream_t *stream, const wg_stream_ops_t *ops, wg_channel_t *channel,
                     wg_callback_t *changed, void *context)
 {
     stream->ops = ops;
     wg_task_init(&stream->changed, channel->loop, changed, context);
 }
 
-void wg_stream_clear(wg_stream_t *stream)
+void wg_stream_clear(wg_channel_stream_t *stream)
 {
     wg_stream_move(stream, NULL);
     wg_task_cancel(&stream->changed);
     wg_descriptor_release(stream->descriptor);
 }
 
-void wg_stream_move(wg_stream_t *stream, wg_channel_t *channel)
+void wg_stream_move(wg_channel_stream_t *stream, wg_channel_t *channel)
 {
     wg_channel_t *old = stream->channel;
     if (old == channel)
@@ -334,7 +334,7 @@ void wg_stream_move(wg_stream_t *stream, wg_channel_t *channel)
     note_use(channel);
 }
 
-wg_status_t wg_stream_declare(wg_stream_t *stream, const Wiregraph__V1__Opened *opened,
+wg_status_t wg_stream_declare(wg_channel_stream_t *stream, const Wiregraph__V1__Opened *opened,
                               wg_error_t *error)
 {
     wg_descriptor_t *descriptor;

@@ -8,7 +8,7 @@
 enum { UNSETTLED_MAX_BYTES = 8 << 20, UNSENT_MAX_BYTES = 256 << 10 };
 
 struct wg_publication {
-    wg_stream_t stream;
+    wg_channel_stream_t stream;
     wg_write_spec_t spec;
     wg_write_state_t state;
     wg_buffer_t declaration;
@@ -54,7 +54,7 @@ static bool set_expiry(wg_publication_t *publication)
     return true;
 }
 
-static void pump(wg_stream_t *stream)
+static void pump(wg_channel_stream_t *stream)
 {
     wg_publication_t *publication = (wg_publication_t *)stream;
     if (!stream->session)
@@ -74,7 +74,7 @@ static void pump(wg_stream_t *stream)
     }
 }
 
-static void send_request(wg_stream_t *stream)
+static void send_request(wg_channel_stream_t *stream)
 {
     wg_publication_t *publication = (wg_publication_t *)stream;
     publication->sent = publication->sent_bytes = 0;
@@ -111,7 +111,7 @@ static void on_ack(wg_publication_t *publication, const Wiregraph__V1__Ack *ack)
     }
 }
 
-static wg_status_t on_frame(wg_stream_t *stream, const wg_frame_t *frame, wg_error_t *error)
+static wg_status_t on_frame(wg_channel_stream_t *stream, const wg_frame_t *frame, wg_error_t *error)
 {
     wg_publication_t *publication = (wg_publication_t *)stream;
     if (frame->body_case == WIREGRAPH__V1__FRAME__BODY_OPENED) {
@@ -138,7 +138,7 @@ static wg_status_t on_frame(wg_stream_t *stream, const wg_frame_t *frame, wg_err
     return WG_OK;
 }
 
-static void on_drained(wg_stream_t *stream)
+static void on_drained(wg_channel_stream_t *stream)
 {
     pump(stream);
     wg_stream_notify(stream);

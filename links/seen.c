@@ -3,12 +3,13 @@
 #include "core/model/columns.h"
 
 /* The latest is last, so a search is short and the longest silent is forgotten first. */
-static wg_progress_t *progress_of(wg_seen_t *seen, uint64_t incarnation)
+static wg_seen_producer_t *progress_of(wg_seen_t *seen, uint64_t incarnation)
 {
     size_t after = seen->count;
     while (after && seen->items[after - 1].incarnation != incarnation)
         after--;
-    wg_progress_t progress = after ? seen->items[after - 1] : (wg_progress_t){incarnation};
+    wg_seen_producer_t progress =
+        after ? seen->items[after - 1] : (wg_seen_producer_t){incarnation};
     if (!after && seen->count == WG_SEEN_PRODUCERS)
         after = 1;
     if (after) {
@@ -24,7 +25,7 @@ wg_batch_t *wg_seen_filter(wg_seen_t *seen, wg_batch_t *batch, uint64_t at_least
 {
     if (!batch->origin.incarnation || !batch->count)
         return batch;
-    wg_progress_t *progress = progress_of(seen, batch->origin.incarnation);
+    wg_seen_producer_t *progress = progress_of(seen, batch->origin.incarnation);
     uint64_t next = WG_MAX(progress->next_sequence, at_least), end = batch->sequence + batch->count;
     progress->next_sequence = WG_MAX(next, end);
     if (next <= batch->sequence)

@@ -7,9 +7,9 @@ enum { WG_SEEN_PRODUCERS = 256 };
 
 typedef struct {
     uint64_t incarnation, next_sequence;
-} wg_progress_t;
+} wg_seen_producer_t;
 
-typedef WG_VECTOR(wg_progress_t) wg_seen_t;
+typedef WG_VECTOR(wg_seen_producer_t) wg_seen_t;
 
 /* Takes a batch and returns the part that is new, or NULL. Records before `at_least` count as
  * seen. A gap that no producer wrote passes. */

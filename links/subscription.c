@@ -3,7 +3,7 @@
 #include "links/seen.h"
 
 struct wg_subscription {
-    wg_stream_t stream;
+    wg_channel_stream_t stream;
     wg_read_spec_t spec;
     wg_read_state_t state;
     int64_t opened_ns;
@@ -20,14 +20,14 @@ struct wg_subscription {
 
 static void grant(wg_subscription_t *subscription, bool anyway)
 {
-    wg_stream_t *stream = &subscription->stream;
+    wg_channel_stream_t *stream = &subscription->stream;
     if (stream->session && (wg_credit_refill(&stream->credit, subscription->queue.bytes,
                                              stream->changed.loop->now_ns) ||
                             anyway))
         wg_credit_send(&stream->credit, stream->session, stream->id, subscription->stored);
 }
 
-static void send_request(wg_stream_t *stream)
+static void send_request(wg_channel_stream_t *stream)
 {
     wg_subscription_t *subscription = (wg_subscription_t *)stream;
     wg_read_spec_t *spec = &subscription->spec;
@@ -67,7 +67,7 @@ static void catch_up(wg_subscription_t *subscription)
         subscription->state.error = *subscription->why_closed;
 }
 
-static wg_status_t on_frame(wg_stream_t *stream, const wg_frame_t *frame, wg_error_t *error)
+static wg_status_t on_frame(wg_channel_stream_t *stream, const wg_frame_t *frame, wg_error_t *error)
 {
     wg_subscription_t *subscription = (wg_subscription_t *)stream;
     if (frame->body_case == WIREGRAPH__V1__FRAME__BODY_OPENED) {
@@ -98,7 +98,7 @@ static wg_status_t on_frame(wg_stream_t *stream, const wg_frame_t *frame, wg_err
     return WG_OK;
 }
 
-static wg_status_t on_batch(wg_stream_t *stream, wg_batch_t *batch, wg_error_t *error)
+static wg_status_t on_batch(wg_channel_stream_t *stream, wg_batch_t *batch, wg_error_t *error)
 {
     wg_subscription_t *subscription = (wg_subscription_t *)stream;
     wg_cursor_t expected = subscription->received;

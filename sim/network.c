@@ -57,7 +57,7 @@ static bool is_local(const connection_t *connection)
     return dialler == dialler->world->clients;
 }
 
-static int64_t travel_ns(wg_world_t *world, const wg_path_t *path)
+static int64_t travel_ns(wg_world_t *world, const wg_conditions_t *path)
 {
     double latency_ns = (double)world->scenario->latency_ns;
     return (int64_t)(latency_ns + path->delay_ns +
@@ -65,7 +65,7 @@ static int64_t travel_ns(wg_world_t *world, const wg_path_t *path)
 }
 
 /* When the last of `size` bytes has left the machine. */
-static int64_t transmit(wg_machine_t *from, const wg_machine_t *to, const wg_path_t *path,
+static int64_t transmit(wg_machine_t *from, const wg_machine_t *to, const wg_conditions_t *path,
                         size_t size)
 {
     wg_world_t *world = from->world;
@@ -114,7 +114,7 @@ void wg_network_send(wg_net_t *net, const char *address, wg_bytes_t bytes)
     wg_machine_t *to = wg_map_get(&world->addresses, wg_text(address));
     if (!to || !from->node)
         return;
-    wg_path_t path = wg_spells_path(from, to);
+    wg_conditions_t path = wg_spells_path(from, to);
     bool queue_full = from->wire_free_ns - world->loop.now_ns > WG_SECONDS(2);
     if (path.blocked || queue_full || (path.loss && wg_world_chance(world) < path.loss))
         return;
@@ -210,7 +210,7 @@ static void arrive(void *context)
     free(segment);
 }
 
-static void send_segment(end_t *end, const wg_path_t *path)
+static void send_segment(end_t *end, const wg_conditions_t *path)
 {
     wg_machine_t *machine = end->machine;
     wg_world_t *world = machine->world;
@@ -247,7 +247,7 @@ static void pump(void *context)
     if (end->ended || !end->connection->established || (end->held && !unsent(end)))
         return;
     bool local = is_local(end->connection);
-    wg_path_t path = local ? (wg_path_t){0} : wg_spells_path(machine, far->machine);
+    wg_conditions_t path = local ? (wg_conditions_t){0} : wg_spells_path(machine, far->machine);
     if (path.blocked || (far->machine->dark && !local)) {
         wg_task_after(&end->pump, RETRANSMIT_NS);
     } else if (!far->held) {
@@ -391,7 +391,7 @@ wg_pipe_t *wg_network_connect(wg_machine_t *from, wg_machine_t *to)
     connection->dialled_ns = world->loop.now_ns;
     wg_task_init(&connection->connect, &world->loop, try_to_connect, connection);
     wg_task_init(&connection->reap, &world->loop, reap, connection);
-    wg_path_t path = to && !local ? wg_spells_path(from, to) : (wg_path_t){0};
+    wg_conditions_t path = to && !local ? wg_spells_path(from, to) : (wg_conditions_t){0};
     wg_task_after(&connection->connect, local ? LOCAL_NS : 2 * travel_ns(world, &path));
     wg_list_append(&world->connections, &connection->link);
     return &connection->ends[0].pipe;

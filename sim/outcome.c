@@ -12,13 +12,13 @@ double *wg_figure_at(wg_map_t *figures, wg_bytes_t key)
     return figure;
 }
 
-void wg_figure_raise(wg_outcome_t *outcome, const char *name, double value)
+void wg_figure_raise(wg_sim_outcome_t *outcome, const char *name, double value)
 {
     double *figure = wg_figure(outcome, name);
     *figure = WG_MAX(*figure, value);
 }
 
-void wg_outcome_json(const wg_outcome_t *outcome, uint64_t seed, wg_buffer_t *out)
+void wg_outcome_json(const wg_sim_outcome_t *outcome, uint64_t seed, wg_buffer_t *out)
 {
     wg_buffer_printf(out, "{\"seed\":%" PRIu64 ",\"ok\":%s,\"digest\":\"%016" PRIx64 "\"", seed,
                      outcome->checker ? "false" : "true", outcome->digest);
@@ -34,7 +34,7 @@ void wg_outcome_json(const wg_outcome_t *outcome, uint64_t seed, wg_buffer_t *ou
     wg_buffer_printf(out, "}\n");
 }
 
-void wg_outcome_timeline(const wg_outcome_t *outcome, size_t lines, wg_buffer_t *out)
+void wg_outcome_timeline(const wg_sim_outcome_t *outcome, size_t lines, wg_buffer_t *out)
 {
     lines = WG_MIN(WG_MIN(lines, outcome->moments), (size_t)WG_TIMELINE_MAX);
     for (size_t i = outcome->moments - lines; i < outcome->moments; i++) {
@@ -45,7 +45,7 @@ void wg_outcome_timeline(const wg_outcome_t *outcome, size_t lines, wg_buffer_t 
     }
 }
 
-void wg_outcome_clear(wg_outcome_t *outcome)
+void wg_outcome_clear(wg_sim_outcome_t *outcome)
 {
     for (size_t i = 0; i < WG_TIMELINE_MAX; i++)
         free(outcome->timeline[i]);
@@ -54,5 +54,5 @@ void wg_outcome_clear(wg_outcome_t *outcome)
     wg_map_clear(&outcome->traffic, free);
     free(outcome->periods.items);
     free(outcome->lags.items);
-    *outcome = (wg_outcome_t){0};
+    *outcome = (wg_sim_outcome_t){0};
 }

@@ -38,28 +38,28 @@ typedef struct {
     int64_t sample_ns;
     WG_VECTOR(uint64_t) lags; /* For each sample, one for each subscriber. */
     wg_map_t traffic;         /* Two nodes' places, to a double of the bytes between them. */
-} wg_outcome_t;
+} wg_sim_outcome_t;
 
 /* The number under a key, made at zero if new. */
 double *wg_figure_at(wg_map_t *figures, wg_bytes_t key);
-static inline double *wg_figure(wg_outcome_t *outcome, const char *name)
+static inline double *wg_figure(wg_sim_outcome_t *outcome, const char *name)
 {
     return wg_figure_at(&outcome->figures, wg_text(name));
 }
-void wg_figure_raise(wg_outcome_t *outcome, const char *name, double value);
+void wg_figure_raise(wg_sim_outcome_t *outcome, const char *name, double value);
 
 /* Appends the run's JSON line. */
-void wg_outcome_json(const wg_outcome_t *outcome, uint64_t seed, wg_buffer_t *out);
+void wg_outcome_json(const wg_sim_outcome_t *outcome, uint64_t seed, wg_buffer_t *out);
 /* Appends the last `lines` of the timeline. */
-void wg_outcome_timeline(const wg_outcome_t *outcome, size_t lines, wg_buffer_t *out);
-void wg_outcome_clear(wg_outcome_t *outcome);
+void wg_outcome_timeline(const wg_sim_outcome_t *outcome, size_t lines, wg_buffer_t *out);
+void wg_outcome_clear(wg_sim_outcome_t *outcome);
 
 /* Runs the faults that `keep` marks; NULL keeps all. The outcome borrows them. */
 void wg_simulate(const wg_scenario_t *scenario, uint64_t seed, const wg_faults_t *faults,
-                 const bool *keep, wg_outcome_t *outcome);
+                 const bool *keep, wg_sim_outcome_t *outcome);
 /* Unmarks every fault that the failure of `checker` turns out not to need, within `max_runs`. */
 void wg_shrink(const wg_scenario_t *scenario, uint64_t seed, const wg_faults_t *faults, bool *keep,
                const char *checker, size_t max_runs);
 /* Appends a self-contained HTML page of a detailed outcome. */
-void wg_outcome_page(const wg_scenario_t *scenario, uint64_t seed, const wg_outcome_t *outcome,
+void wg_outcome_page(const wg_scenario_t *scenario, uint64_t seed, const wg_sim_outcome_t *outcome,
                      wg_buffer_t *out);

@@ -28,7 +28,7 @@ static const char *const colours[] = {"#3b82d6", "#d9534f", "#9467bd", "#e09b2d"
 
 typedef struct {
     const wg_scenario_t *scenario;
-    const wg_outcome_t *outcome;
+    const wg_sim_outcome_t *outcome;
     wg_buffer_t *out;
     size_t nodes;
 } page_t;
@@ -167,7 +167,7 @@ static void draw_periods(const page_t *page, bool leaders)
 static void draw_lag(const page_t *page)
 {
     wg_buffer_t *out = page->out, label = {0};
-    const wg_outcome_t *outcome = page->outcome;
+    const wg_sim_outcome_t *outcome = page->outcome;
     size_t subscribers = page->scenario->subscribers.count;
     uint64_t most = 1;
     for (size_t i = 0; i < outcome->lags.count; i++)
@@ -201,7 +201,7 @@ static void draw_lag(const page_t *page)
 static void put_summary(const page_t *page, uint64_t seed)
 {
     wg_buffer_t *out = page->out;
-    const wg_outcome_t *outcome = page->outcome;
+    const wg_sim_outcome_t *outcome = page->outcome;
     const char *verdict = outcome->checker ? "failed" : "passed";
     wg_buffer_printf(out, "<h1>");
     put_text(out, page->scenario->path);
@@ -220,7 +220,7 @@ static void put_summary(const page_t *page, uint64_t seed)
     wg_buffer_printf(out, "</dl>");
 }
 
-void wg_outcome_page(const wg_scenario_t *scenario, uint64_t seed, const wg_outcome_t *outcome,
+void wg_outcome_page(const wg_scenario_t *scenario, uint64_t seed, const wg_sim_outcome_t *outcome,
                      wg_buffer_t *out)
 {
     page_t page = {scenario, outcome, out, WG_MIN(scenario->nodes.count, (size_t)NODES_DRAWN)};

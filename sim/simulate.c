@@ -10,7 +10,7 @@ enum { SAMPLES = 600 };
 
 static void sample(wg_world_t *world)
 {
-    wg_outcome_t *outcome = world->outcome;
+    wg_sim_outcome_t *outcome = world->outcome;
     size_t subscribers = world->scenario->subscribers.count;
     while (outcome->detailed && subscribers &&
            (int64_t)(outcome->lags.count / subscribers) * outcome->sample_ns <=
@@ -83,7 +83,7 @@ static void count_losses(wg_world_t *world)
 
 static void check_expectations(wg_world_t *world)
 {
-    wg_outcome_t *outcome = world->outcome;
+    wg_sim_outcome_t *outcome = world->outcome;
     for (size_t i = 0; i < world->scenario->expectations.count; i++) {
         const wg_expectation_t *expectation = &world->scenario->expectations.items[i];
         const char *name = expectation->figure;
@@ -132,7 +132,7 @@ static void play(wg_world_t *world)
 }
 
 void wg_simulate(const wg_scenario_t *scenario, uint64_t seed, const wg_faults_t *faults,
-                 const bool *keep, wg_outcome_t *outcome)
+                 const bool *keep, wg_sim_outcome_t *outcome)
 {
     size_t clones = 0;
     for (size_t i = 0; i < faults->count; i++)
@@ -168,7 +168,7 @@ void wg_shrink(const wg_scenario_t *scenario, uint64_t seed, const wg_faults_t *
                const char *checker, size_t max_runs)
 {
     bool *trial = wg_alloc(faults->count + 1);
-    wg_outcome_t *outcome = WG_NEW(wg_outcome_t);
+    wg_sim_outcome_t *outcome = WG_NEW(wg_sim_outcome_t);
     for (size_t chunk = faults->count; chunk && max_runs;) {
         bool shrank = false;
         for (size_t first = 0; first < faults->count && max_runs; first += chunk) {

@@ -12,9 +12,9 @@ bool wg_spell_covers(const wg_spell_t *spell, const wg_machine_t *from, const wg
     return outward || (inward && spell->fault->kind != WG_FAULT_ONE_WAY);
 }
 
-wg_path_t wg_spells_path(const wg_machine_t *from, const wg_machine_t *to)
+wg_conditions_t wg_spells_path(const wg_machine_t *from, const wg_machine_t *to)
 {
-    wg_path_t path = {0};
+    wg_conditions_t path = {0};
     WG_LIST_EACH (wg_spell_t, spell, &from->world->spells, link) {
         wg_fault_kind_t kind = spell->fault->kind;
         double amount = spell->fault->amount;

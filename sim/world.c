@@ -6,7 +6,7 @@
 #include "core/base/text.h"
 
 void wg_world_init(wg_world_t *world, const wg_scenario_t *scenario, uint64_t seed, size_t clones,
-                   wg_outcome_t *outcome)
+                   wg_sim_outcome_t *outcome)
 {
     *world = (wg_world_t){.scenario = scenario,
                           .outcome = outcome,
@@ -63,7 +63,7 @@ void wg_world_note(wg_world_t *world, const char *who, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    wg_outcome_t *outcome = world->outcome;
+    wg_sim_outcome_t *outcome = world->outcome;
     if (outcome->checker)
         return;
     wg_moment_t **moment = &outcome->timeline[outcome->moments++ % WG_TIMELINE_MAX];
@@ -76,7 +76,7 @@ void wg_world_note(wg_world_t *world, const char *who, const char *format, ...)
 
 void wg_world_fail(wg_world_t *world, const char *checker, const char *format, ...)
 {
-    wg_outcome_t *outcome = world->outcome;
+    wg_sim_outcome_t *outcome = world->outcome;
     if (outcome->checker)
         return;
     va_list arguments;

@@ -53,7 +53,7 @@ typedef struct {
 
 struct wg_world {
     const wg_scenario_t *scenario;
-    wg_outcome_t *outcome;
+    wg_sim_outcome_t *outcome;
     wg_loop_t loop;
     uint64_t seed;
     /* The nodes, then a machine for each clone, and last the one that all clients run on. */
@@ -75,7 +75,7 @@ struct wg_world {
 
 /* world.c */
 void wg_world_init(wg_world_t *world, const wg_scenario_t *scenario, uint64_t seed, size_t clones,
-                   wg_outcome_t *outcome);
+                   wg_sim_outcome_t *outcome);
 void wg_world_clear(wg_world_t *world);
 /* Stops early at a failure. */
 void wg_world_run_until(wg_world_t *world, int64_t until_ns);
@@ -115,10 +115,10 @@ typedef struct {
     bool blocked;
     double delay_ns, jitter_ns, loss, duplication, reordering;
     double bytes_per_second; /* 0 for no limit. */
-} wg_path_t;
+} wg_conditions_t;
 
 /* Borrows the faults that `keep` marks, and applies those of time 0 at once. */
 void wg_spells_start(wg_world_t *world, const wg_faults_t *faults, const bool *keep);
-wg_path_t wg_spells_path(const wg_machine_t *from, const wg_machine_t *to);
+wg_conditions_t wg_spells_path(const wg_machine_t *from, const wg_machine_t *to);
 bool wg_spell_covers(const wg_spell_t *spell, const wg_machine_t *from, const wg_machine_t *to);
 void wg_spells_clear(wg_world_t *world);

@@ -83,7 +83,7 @@ typedef struct {
     size_t bytes;    /* Of what is not in `txn` yet. */
     wg_list_t logs;
     bool used;
-} wg_group_t;
+} wg_commit_group_t;
 
 typedef struct {
     wg_link_t link;
@@ -100,8 +100,8 @@ struct wg_store {
     wg_map_t logs; /* Route id to wg_log_t. */
     wg_list_t reads, waiters;
 
-    wg_group_t staged, committing; /* The second stays until it has succeeded. */
-    size_t group_changes;          /* The changes of `committing` that are not eviction. */
+    wg_commit_group_t staged, committing; /* The second stays until it has succeeded. */
+    size_t group_changes;                 /* The changes of `committing` that are not eviction. */
     uint64_t staged_mark, synced_mark;
     bool busy, hurried;
     int64_t next_commit_ns;
@@ -141,8 +141,8 @@ size_t wg_store_share(const wg_store_t *store, size_t bytes);
 void wg_store_watch_clock(wg_store_t *store, int64_t behind_ns);
 
 /* values.c */
-void wg_values_write(wg_group_t *group);
-void wg_values_clear(wg_group_t *group);
+void wg_values_write(wg_commit_group_t *group);
+void wg_values_clear(wg_commit_group_t *group);
 
 /* chunk.c */
 /* Appends the length and the head of `batch`, which its columns must follow. */

@@ -156,7 +156,7 @@ static void report(wg_store_t *store, const wg_error_t *result)
 
 static void finish_group(wg_store_t *store)
 {
-    wg_group_t *group = &store->committing;
+    wg_commit_group_t *group = &store->committing;
     group->used = false;
     store->synced_mark++;
     wg_values_clear(group);
@@ -203,7 +203,7 @@ static void committed(void *context)
 
 static void take_group(wg_store_t *store)
 {
-    wg_group_t *from = &store->staged, *to = &store->committing;
+    wg_commit_group_t *from = &store->staged, *to = &store->committing;
     wg_store_watch_clock(store, TIMELINE_NS);
     wg_pacer_begin(&store->pacer, store->loop->now_ns);
     wg_journal_write(store);

@@ -57,7 +57,7 @@ void wg_store_delete(wg_store_t *store, wg_bytes_t key)
     stage(store, key, false, (wg_bytes_t){0});
 }
 
-void wg_values_write(wg_group_t *group)
+void wg_values_write(wg_commit_group_t *group)
 {
     WG_MAP_EACH (entry, &group->values) {
         full_key_t storage;
@@ -76,7 +76,7 @@ static void release(void *change)
     wg_blob_release(change);
 }
 
-void wg_values_clear(wg_group_t *group)
+void wg_values_clear(wg_commit_group_t *group)
 {
     wg_map_clear(&group->values, release);
 }
@@ -116,7 +116,7 @@ static int compare_keys(const void *a, const void *b)
     return wg_kv_compare(*(const wg_bytes_t *)a, *(const wg_bytes_t *)b);
 }
 
-static void gather(merge_t *merge, const wg_group_t *group, wg_bytes_t prefix)
+static void gather(merge_t *merge, const wg_commit_group_t *group, wg_bytes_t prefix)
 {
     WG_MAP_EACH (entry, &group->values) {
         wg_bytes_t key = wg_bytes(entry->key, entry->key_size);

@@ -101,7 +101,7 @@ static wg_status_t merge_inputs(compiler_t *compiler, const wg_stream_link_t *li
     return WG_OK;
 }
 
-static wg_status_t check_parameters(wg_step_t *step, wg_error_t *error)
+static wg_status_t check_parameters(wg_flow_step_t *step, wg_error_t *error)
 {
     for (const wg_parameter_t *at = step->op->parameters; at && at->name; at++) {
         const void *member = (const char *)step->spec + at->offset;
@@ -116,7 +116,7 @@ static wg_status_t check_parameters(wg_step_t *step, wg_error_t *error)
     return WG_OK;
 }
 
-static wg_status_t check_clocks(wg_step_t *step, wg_error_t *error)
+static wg_status_t check_clocks(wg_flow_step_t *step, wg_error_t *error)
 {
     const wg_setup_t *setup = &step->setup;
     if (setup->order == WG_AS_THEY_COME || setup->timing.basis == WG_PROCESSING_TIME)
@@ -131,7 +131,7 @@ static wg_status_t check_clocks(wg_step_t *step, wg_error_t *error)
     return WG_OK;
 }
 
-static wg_status_t check_repairs(wg_step_t *step, wg_error_t *error)
+static wg_status_t check_repairs(wg_flow_step_t *step, wg_error_t *error)
 {
     const wg_setup_t *setup = &step->setup;
     if (setup->repairs & WG_TAINTS_ABSORBING)
@@ -146,7 +146,7 @@ static wg_status_t check_repairs(wg_step_t *step, wg_error_t *error)
     return WG_OK;
 }
 
-static wg_status_t add_late_outlet(wg_step_t *step, bool side, wg_writable_t late,
+static wg_status_t add_late_outlet(wg_flow_step_t *step, bool side, wg_writable_t late,
                                    wg_error_t *error)
 {
     if (!late.id)
@@ -167,7 +167,7 @@ static wg_status_t add_late_outlet(wg_step_t *step, bool side, wg_writable_t lat
 
 /* Held records are kept encoded. A route's schema evolves so that they stay readable, but one
  * that an earlier operator made may change in any way. */
-static void name_state(wg_step_t *step)
+static void name_state(wg_flow_step_t *step)
 {
     const wg_schema_t *schema = step->input.schema;
     if ((step->setup.holds || step->setup.order == WG_SORTED) && schema != step->flow->schema)
@@ -179,7 +179,7 @@ static void name_state(wg_step_t *step)
             wg_setup_depend(&step->setup, 1);
 }
 
-static wg_shape_t shape_after(wg_step_t *step)
+static wg_shape_t shape_after(wg_flow_step_t *step)
 {
     wg_setup_t *setup = &step->setup;
     wg_shape_t shape = {
@@ -198,7 +198,7 @@ static wg_shape_t shape_after(wg_step_t *step)
     return shape;
 }
 
-static wg_status_t validate_step(compiler_t *compiler, wg_step_t *step)
+static wg_status_t validate_step(compiler_t *compiler, wg_flow_step_t *step)
 {
     wg_error_t *error = compiler->error;
     wg_setup_t *setup = &step->setup;
@@ -226,8 +226,8 @@ static wg_status_t add_step(compiler_t *compiler, const wg_operator_t *op, const
                        "an operator is of interface version %u, not %d; rebuild it", op->abi,
                        WG_OPERATOR_ABI);
     const wg_shape_t *shape = &compiler->shape;
-    wg_step_t *step = wg_arena_alloc(&compiler->graph->arena, sizeof *step);
-    *step = (wg_step_t){
+    wg_flow_step_t *step = wg_arena_alloc(&compiler->graph->arena, sizeof *step);
+    *step = (wg_flow_step_t){
         .setup = {.input = shape->schema,
                   .clock = strcmp(shape->clock, WG_MIXED_CLOCKS) != 0 ? shape->clock : NULL,
                   .input_count = compiler->flow->merged_count,

@@ -79,7 +79,7 @@ typedef struct {
     bool screens_time;          /* What it drops may have a false time, and moves no watermark. */
     const wg_shortcut_t *shortcut; /* May be NULL. */
     wg_explanation_t *explanation;
-} wg_step_t;
+} wg_flow_step_t;
 
 typedef struct {
     const wg_descriptor_t *descriptor;
@@ -94,7 +94,8 @@ typedef struct {
 typedef struct {
     const wg_descriptor_t *descriptor;
     wg_key_t key;
-    const wg_step_t *follows; /* For an outlet: the step whose watermark holds for it, or NULL. */
+    const wg_flow_step_t
+        *follows; /* For an outlet: the step whose watermark holds for it, or NULL. */
 } wg_flow_output_t;
 
 struct wg_flow {
@@ -102,7 +103,7 @@ struct wg_flow {
     size_t merged_count;
     const wg_schema_t *schema; /* Of the merged inputs. */
     bool closed;               /* Their payloads are dropped. */
-    WG_VECTOR(wg_step_t *) steps;
+    WG_VECTOR(wg_flow_step_t *) steps;
     WG_VECTOR(wg_flow_output_t) outputs; /* The derived route, then the outlets. */
     /* If the planner made it: the route whose join it is a part of. */
     const wg_descriptor_t *serves;
@@ -190,9 +191,9 @@ WG_NODISCARD wg_status_t wg_flow_bind(wg_flow_t *flow, wg_graph_port_t *port,
 
 /* For `validate` of the built-in operators, beside what wiregraph/operator.h has. */
 
-static inline wg_step_t *wg_setup_step(wg_setup_t *setup)
+static inline wg_flow_step_t *wg_setup_step(wg_setup_t *setup)
 {
-    return (wg_step_t *)setup;
+    return (wg_flow_step_t *)setup;
 }
 
 /* Places the failure in `status`, if any, at a member of the spec, and returns it. */

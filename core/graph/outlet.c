@@ -97,7 +97,8 @@ void wg_pipeline_rows(wg_pipeline_t *pipeline, bool (*visit)(void *context, cons
 {
     const wg_flow_t *flow = pipeline->flow;
     const wg_schema_t *schema = wg_flow_route(flow)->schema.type;
-    const wg_step_t *last = flow->steps.count ? flow->steps.items[flow->steps.count - 1] : NULL;
+    const wg_flow_step_t *last =
+        flow->steps.count ? flow->steps.items[flow->steps.count - 1] : NULL;
     for (size_t i = 0; i < flow->steps.count; i++) {
         wg_stage_t *stage = &pipeline->stages[i].stage;
         if (flow->steps.items[i]->op != &wg_op_materialize)

@@ -4,7 +4,7 @@
 static void start_stage(wg_pipeline_t *pipeline, size_t index, bool durable)
 {
     const wg_flow_t *flow = pipeline->flow;
-    const wg_step_t *step = flow->steps.items[index];
+    const wg_flow_step_t *step = flow->steps.items[index];
     const wg_setup_t *setup = &step->setup;
     wg_running_stage_t *stage = &pipeline->stages[index];
     *stage = (wg_running_stage_t){

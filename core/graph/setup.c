@@ -7,7 +7,7 @@
 wg_status_t wg_setup_blame(wg_setup_t *setup, const void *member, const char *name,
                            wg_status_t status)
 {
-    wg_step_t *step = wg_setup_step(setup);
+    wg_flow_step_t *step = wg_setup_step(setup);
     for (const wg_parameter_t *parameter = step->op->parameters;
          status != WG_OK && parameter && parameter->name; parameter++) {
         if ((const char *)step->spec + parameter->offset == member) {
@@ -43,7 +43,7 @@ void wg_setup_depend(wg_setup_t *setup, uint64_t value)
 wg_status_t wg_setup_output(wg_setup_t *setup, const wg_field_t *fields, size_t count,
                             wg_error_t *error)
 {
-    wg_step_t *step = wg_setup_step(setup);
+    wg_flow_step_t *step = wg_setup_step(setup);
     wg_schema_t *schema;
     WG_TRY(wg_schema_create(step->op->name, 1, fields, count, &schema, error));
     WG_PUSH(step->graph->schemas, schema);
@@ -54,7 +54,7 @@ wg_status_t wg_setup_output(wg_setup_t *setup, const wg_field_t *fields, size_t 
 wg_status_t wg_setup_outlet(wg_setup_t *setup, const wg_writable_t *member,
                             const wg_schema_t *schema, uint32_t *outlet, wg_error_t *error)
 {
-    wg_step_t *step = wg_setup_step(setup);
+    wg_flow_step_t *step = wg_setup_step(setup);
     wg_graph_port_t *port = wg_graph_port(step->graph, member->id);
     if (!port)
         return wg_setup_fail(setup, member, error, "an output is not a port of this graph");
@@ -90,7 +90,7 @@ wg_status_t wg_setup_expression(wg_setup_t *setup, const char *const *member, wg
 wg_status_t wg_setup_key(wg_setup_t *setup, const char *const *const *member, const wg_key_t **out,
                          wg_error_t *error)
 {
-    wg_step_t *step = wg_setup_step(setup);
+    wg_flow_step_t *step = wg_setup_step(setup);
     wg_key_t *key = wg_setup_alloc(setup, sizeof *key);
     WG_TRY(wg_setup_blame(setup, member, NULL, wg_shape_key(&step->input, *member, key, error)));
     for (size_t i = 0; i < key->count; i++)
@@ -108,7 +108,7 @@ void wg_setup_explain(wg_setup_t *setup, const char *topic, const char *format, 
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    wg_step_t *step = wg_setup_step(setup);
+    wg_flow_step_t *step = wg_setup_step(setup);
     wg_explanation_t **end = &step->explanation;
     while (*end)
         end = &(*end)->next;

@@ -181,7 +181,7 @@ static wg_bytes_t take(wg_bytes_t *from, size_t size)
     return taken;
 }
 
-const wg_item_t *wg_item_unpack(const wg_step_t *step, wg_bytes_t packed, wg_unpacked_t *into)
+const wg_item_t *wg_item_unpack(const wg_flow_step_t *step, wg_bytes_t packed, wg_unpacked_t *into)
 {
     packed_t head = {0};
     wg_bytes_t part = take(&packed, sizeof head);

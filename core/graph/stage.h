@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct wg_running_stage {
     wg_stage_t stage; /* First, so that each leads to the other. */
-    const wg_step_t *step;
+    const wg_flow_step_t *step;
     wg_pipeline_t *pipeline;
     void (*process)(wg_stage_t *stage, const wg_item_t *item);
     bool plain;                        /* Takes records as they come, in event time. */
@@ -90,7 +90,7 @@ static inline wg_running_stage_t *wg_running(const wg_stage_t *stage)
 void wg_stage_deliver(wg_pipeline_t *pipeline, wg_running_stage_t *stage, const wg_item_t *item);
 void wg_outlet_add(wg_pipeline_t *pipeline, size_t output, const wg_item_t *item);
 void wg_outlet_add_gap(wg_outlet_t *outlet, wg_gap_t gap);
-const wg_item_t *wg_item_unpack(const wg_step_t *step, wg_bytes_t packed, wg_unpacked_t *into);
+const wg_item_t *wg_item_unpack(const wg_flow_step_t *step, wg_bytes_t packed, wg_unpacked_t *into);
 
 /* Time; see watermarks.c. */
 void wg_pipeline_lay_lanes(wg_pipeline_t *pipeline);

@@ -31,7 +31,7 @@ void wg_pipeline_lay_lanes(wg_pipeline_t *pipeline)
     bool broken = false;               /* Times have changed since then. */
     for (wg_running_stage_t *stage = pipeline->stages; stage < pipeline->stages + flow->steps.count;
          stage++) {
-        const wg_step_t *step = stage->step;
+        const wg_flow_step_t *step = stage->step;
         broken = broken || on_clock(stage);
         if (is_timed(stage)) {
             int64_t lateness_ns = step->setup.timing.lateness_ns;

@@ -33,7 +33,7 @@ static const wg_shortcut_t FILTER_SHORTCUT = {filter_columns, filter_table};
 static wg_status_t validate_filter(wg_setup_t *setup, const void *spec, wg_error_t *error)
 {
     WG_TRY(validate_condition(setup, &((const wg_filter_spec_t *)spec)->when, error));
-    wg_step_t *step = wg_setup_step(setup);
+    wg_flow_step_t *step = wg_setup_step(setup);
     step->shortcut = &FILTER_SHORTCUT;
     for (size_t i = 0; i < step->flow->merged_count; i++) {
         const char *field = step->flow->inputs.items[i].descriptor->time.field;

@@ -38,7 +38,7 @@ static bool keyed_alike(const wg_key_t *declared, const wg_key_t *wanted)
 static wg_status_t check_legal(wg_setup_t *setup, const spec_t *spec, const wg_key_t *keys,
                                wg_error_t *error)
 {
-    const wg_step_t *step = wg_setup_step(setup);
+    const wg_flow_step_t *step = wg_setup_step(setup);
     bool interval = step->op == &wg_op_interval_join;
     if (!interval && !spec->within_ns)
         return wg_setup_fail(setup, NULL, error,
@@ -72,7 +72,7 @@ static wg_status_t check_legal(wg_setup_t *setup, const spec_t *spec, const wg_k
 
 static void explain(wg_setup_t *setup, const config_t *config)
 {
-    const wg_step_t *step = wg_setup_step(setup);
+    const wg_flow_step_t *step = wg_setup_step(setup);
     if (wg_flow_route(step->flow)->ordering.partitions)
         wg_pair_explain(setup, &config->plan, "repartition",
                         "both inputs are split by a hash of the key, and this is one partition");

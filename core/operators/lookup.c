@@ -14,7 +14,7 @@ typedef struct {
 static wg_status_t validate_keys(wg_setup_t *setup, const wg_pairing_t *pairing, bool mirror,
                                  wg_pair_plan_t *plan, wg_error_t *error)
 {
-    const wg_step_t *step = wg_setup_step(setup);
+    const wg_flow_step_t *step = wg_setup_step(setup);
     const wg_descriptor_t *table = step->flow->inputs.items[step->side_input].descriptor;
     if (!mirror && table->identity.route.plane != WG_PLANE_STATE)
         return wg_setup_fail(
@@ -71,7 +71,7 @@ static wg_status_t validate_time(wg_setup_t *setup, const spec_t *spec, wg_error
 static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *error)
 {
     const spec_t *spec = untyped;
-    wg_step_t *step = wg_setup_step(setup);
+    wg_flow_step_t *step = wg_setup_step(setup);
     bool mirror = step->op == &wg_op_mirror_join;
     config_t *config = wg_setup_config(setup, sizeof *config);
     setup->state_bytes = sizeof(uint64_t); /* Counts the records with no row. */

@@ -13,7 +13,7 @@ static bool comparable(wg_type_t a, wg_type_t b)
 wg_status_t wg_pair_keys(wg_setup_t *setup, const wg_pairing_t *pairing, const char *const *left,
                          const char *const *right, wg_pair_plan_t *plan, wg_error_t *error)
 {
-    wg_step_t *step = wg_setup_step(setup);
+    wg_flow_step_t *step = wg_setup_step(setup);
     wg_key_t *keys = plan->keys;
     WG_TRY(
         wg_setup_blame(setup, &pairing->on, NULL, wg_shape_key(&step->input, left, keys, error)));
@@ -73,7 +73,7 @@ wg_status_t wg_pair_select(wg_setup_t *setup, const wg_pairing_t *pairing, wg_pa
 void wg_pair_explain(wg_setup_t *setup, const wg_pair_plan_t *plan, const char *class,
                      const char *reason)
 {
-    const wg_step_t *step = wg_setup_step(setup);
+    const wg_flow_step_t *step = wg_setup_step(setup);
     wg_setup_explain(setup, "class", "%s", class);
     wg_setup_explain(setup, "reason", "%s", reason);
     const char *node = wg_flow_route(step->flow)->identity.node;

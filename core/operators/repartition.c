@@ -20,7 +20,7 @@ typedef struct {
 static wg_status_t validate(wg_setup_t *setup, const void *untyped, wg_error_t *error)
 {
     const spec_t *spec = untyped;
-    wg_step_t *step = wg_setup_step(setup);
+    wg_flow_step_t *step = wg_setup_step(setup);
     config_t *config = wg_setup_config(setup, sizeof *config);
     config->count = (size_t)spec->count;
     setup->state_bytes = sizeof(state_t);

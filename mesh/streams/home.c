@@ -9,7 +9,7 @@
 #define AGE_PERIOD_NS WG_SECONDS(5)
 enum { RECENT_BYTES = 64 << 10 };
 
-wg_role_t wg_home_role(const wg_mesh_t *mesh, const wg_descriptor_t *descriptor)
+wg_home_role_t wg_home_role(const wg_mesh_t *mesh, const wg_descriptor_t *descriptor)
 {
     if (strcmp(descriptor->identity.node, mesh->node) == 0)
         return descriptor->retention.retained ? WG_ROLE_RETAINED : WG_ROLE_UNRETAINED;
@@ -112,7 +112,7 @@ void wg_home_begin_anew(wg_home_t *home)
     wg_home_begin(home, at);
 }
 
-void wg_home_create(wg_route_state_t *route, wg_role_t role)
+void wg_home_create(wg_route_state_t *route, wg_home_role_t role)
 {
     wg_home_t *home = route->home = WG_NEW(wg_home_t);
     *home = (wg_home_t){.route = route, .role = role};

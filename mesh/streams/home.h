@@ -6,11 +6,11 @@
 #include "mesh/streams/tail.h"
 #include "storage/log.h"
 
-typedef enum { WG_ROLE_NONE, WG_ROLE_UNRETAINED, WG_ROLE_RETAINED, WG_ROLE_COPY } wg_role_t;
+typedef enum { WG_ROLE_NONE, WG_ROLE_UNRETAINED, WG_ROLE_RETAINED, WG_ROLE_COPY } wg_home_role_t;
 
 struct wg_home {
     wg_route_state_t *route;
-    wg_role_t role;
+    wg_home_role_t role;
     wg_log_t *log; /* NULL if unretained. */
     wg_tail_t tail;
     wg_seen_t seen;
@@ -24,9 +24,9 @@ struct wg_home {
     struct wg_import *import;          /* A copy's always; an owner's while it restores itself. */
 };
 
-wg_role_t wg_home_role(const wg_mesh_t *mesh, const wg_descriptor_t *descriptor);
+wg_home_role_t wg_home_role(const wg_mesh_t *mesh, const wg_descriptor_t *descriptor);
 /* Sets `route->home`. */
-void wg_home_create(wg_route_state_t *route, wg_role_t role);
+void wg_home_create(wg_route_state_t *route, wg_home_role_t role);
 /* The descriptor has changed, and the role has not. */
 void wg_home_update(wg_home_t *home);
 /* Its readers keep their cursors. Accepts NULL. */

@@ -90,7 +90,7 @@ void wg_mesh_unalias(wg_mesh_t *mesh, wg_route_t *name)
 static void declare(wg_route_state_t *route, const wg_descriptor_t *descriptor)
 {
     wg_mesh_t *mesh = route->mesh;
-    wg_role_t role = descriptor ? wg_home_role(mesh, descriptor) : WG_ROLE_NONE;
+    wg_home_role_t role = descriptor ? wg_home_role(mesh, descriptor) : WG_ROLE_NONE;
     bool was_owner = route->home && route->home->role != WG_ROLE_COPY;
     if (route->home && route->home->role != role) {
         wg_home_destroy(route->home);

@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
     wg_device_t *device;
-    wg_splitter_t splitter;
+    wg_unit_splitter_t splitter;
     WG_VECTOR(const wg_binary_layout_t *) layouts;
     wg_input_t *inputs;
     port_t *ports;
@@ -220,7 +220,7 @@ static void *create(wg_device_t *device)
                                   .remembers_ids = wg_pattern_has_id(write->send)};
         port->binding = wg_binding_create(device->node, &write->binding, &actuator);
     }
-    plain->splitter = (wg_splitter_t){
+    plain->splitter = (wg_unit_splitter_t){
         plan->units,
         plain->layouts.items,
         plain->layouts.count,

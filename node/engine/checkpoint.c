@@ -21,7 +21,8 @@ static wg_bytes_t make_key(wg_derivation_t *derivation, const char *kind, wg_byt
 }
 
 /* The number is big-endian, so that a scan gives the batches in order. */
-static wg_bytes_t outbox_key(wg_derivation_t *derivation, const wg_sink_t *sink, uint64_t number)
+static wg_bytes_t outbox_key(wg_derivation_t *derivation, const wg_engine_sink_t *sink,
+                             uint64_t number)
 {
     uint64_t rest[] = {sink->route_id, __builtin_bswap64(number)};
     return make_key(derivation, "o", WG_KEY(rest));
@@ -36,7 +37,7 @@ static void write_state(void *context, wg_bytes_t key, const wg_bytes_t *value)
         wg_store_delete(derivation->node->store, make_key(derivation, "s", key));
 }
 
-static void save_outbox(wg_derivation_t *derivation, wg_sink_t *sink)
+static void save_outbox(wg_derivation_t *derivation, wg_engine_sink_t *sink)
 {
     for (; sink->stored < sink->outbox.count; sink->stored++) {
         const wg_batch_t *batch = wg_queue_at(&sink->outbox, (size_t)sink->stored);
@@ -55,7 +56,7 @@ void wg_checkpoint_save(wg_derivation_t *derivation)
     const wg_flow_t *flow = derivation->flow;
     uint64_t cursors[WG_FLOW_MAX_INPUTS][3];
     for (size_t i = 0; i < flow->inputs.count; i++) {
-        const wg_source_t *source = &derivation->sources[i];
+        const wg_engine_source_t *source = &derivation->sources[i];
         cursors[i][0] = source->identity;
         cursors[i][1] = source->cursor.epoch;
         cursors[i][2] = source->cursor.offset;
@@ -67,7 +68,7 @@ void wg_checkpoint_save(wg_derivation_t *derivation)
         save_outbox(derivation, &derivation->sinks[i]);
 }
 
-void wg_checkpoint_sent(wg_derivation_t *derivation, wg_sink_t *sink)
+void wg_checkpoint_sent(wg_derivation_t *derivation, wg_engine_sink_t *sink)
 {
     if (!sink->stored)
         return;
@@ -79,7 +80,7 @@ static void load_cursors(wg_derivation_t *derivation, wg_bytes_t value)
 {
     for (size_t at = 0; at + CURSOR_SIZE <= value.size; at += CURSOR_SIZE) {
         for (size_t i = 0; i < derivation->flow->inputs.count; i++) {
-            wg_source_t *source = &derivation->sources[i];
+            wg_engine_source_t *source = &derivation->sources[i];
             if (source->identity == wg_le_load(value.data + at, 8))
                 source->cursor = (wg_cursor_t){wg_le_load(value.data + at + 8, 8),
                                                wg_le_load(value.data + at + 16, 8)};
@@ -90,7 +91,7 @@ static void load_cursors(wg_derivation_t *derivation, wg_bytes_t value)
 static bool load_batch(wg_derivation_t *derivation, wg_bytes_t key, wg_bytes_t value)
 {
     for (size_t i = 0; key.size == 16 && i < derivation->flow->outputs.count; i++) {
-        wg_sink_t *sink = &derivation->sinks[i];
+        wg_engine_sink_t *sink = &derivation->sinks[i];
         wg_batch_t *batch;
         if (sink->route_id != wg_le_load(key.data, 8) ||
             wg_batch_decode(&(wg_batch_context_t){0}, value, NULL, &batch, NULL) != WG_OK)

@@ -51,7 +51,7 @@ static bool send(wg_derivation_t *derivation)
     int64_t now_ns = derivation->node->loop->now_ns;
     bool all_free = true;
     for (size_t i = 0; i < derivation->flow->outputs.count; i++) {
-        wg_sink_t *sink = &derivation->sinks[i];
+        wg_engine_sink_t *sink = &derivation->sinks[i];
         bool room;
         while ((room = wg_writer_has_room(sink->writer)) && sink->outbox.count) {
             wg_writer_write(sink->writer, wg_queue_pop(&sink->outbox));
@@ -72,7 +72,7 @@ static bool send(wg_derivation_t *derivation)
 static bool awaits_table(const wg_derivation_t *derivation)
 {
     for (size_t i = derivation->flow->merged_count; i < derivation->flow->inputs.count; i++) {
-        const wg_source_t *source = &derivation->sources[i];
+        const wg_engine_source_t *source = &derivation->sources[i];
         const wg_read_state_t *state = wg_reader_state(source->reader);
         if (derivation->flow->inputs.items[i].awaited && !source->loaded && !state->finished &&
             (state->descriptor || !source->resumed))
@@ -92,7 +92,7 @@ static bool commands(const wg_flow_t *flow)
 /* False if the input has nothing at present. */
 static bool read_source(wg_derivation_t *derivation, size_t index)
 {
-    wg_source_t *source = &derivation->sources[index];
+    wg_engine_source_t *source = &derivation->sources[index];
     wg_batch_t *batch = wg_reader_next(source->reader);
     const wg_read_state_t *state = wg_reader_state(source->reader);
     if (state->descriptor && (batch || !source->cursor.epoch)) {
@@ -211,7 +211,7 @@ static uint64_t identity_of(const wg_flow_t *flow, size_t input)
 {
     uint64_t identity = flow->inputs.items[input].route_id;
     for (size_t i = 0, sides = 0; input >= flow->merged_count && i < flow->steps.count; i++) {
-        const wg_step_t *step = flow->steps.items[i];
+        const wg_flow_step_t *step = flow->steps.items[i];
         sides += step->side_input != 0;
         if (step->side_input == input)
             identity += flow->inputs.items[input].table ? step->id : sides;
@@ -228,8 +228,8 @@ static void install(wg_derivation_t *derivation, const wg_flow_t *flow)
     derivation->sinks = wg_alloc(flow->outputs.count * sizeof *derivation->sinks);
     for (size_t i = 0; i < flow->outputs.count; i++) {
         const wg_descriptor_t *output = flow->outputs.items[i].descriptor;
-        derivation->sinks[i] =
-            (wg_sink_t){wg_route_id(&output->identity.route), .blocked_since_ns = WG_NO_TIME};
+        derivation->sinks[i] = (wg_engine_sink_t){wg_route_id(&output->identity.route),
+                                                  .blocked_since_ns = WG_NO_TIME};
         derivation->durable = derivation->durable || output->retention.retained;
     }
     derivation->sources = wg_alloc(flow->inputs.count * sizeof *derivation->sources);
@@ -260,7 +260,7 @@ static void open_streams(wg_derivation_t *derivation)
     }
     for (size_t i = 0; i < flow->inputs.count; i++) {
         const wg_flow_input_t *input = &flow->inputs.items[i];
-        wg_source_t *source = &derivation->sources[i];
+        wg_engine_source_t *source = &derivation->sources[i];
         if (source->reader)
             continue;
         source->resumed = source->cursor.epoch != 0;
@@ -311,7 +311,8 @@ static void uninstall(wg_derivation_t *derivation)
 static void take_streams(wg_derivation_t *derivation, wg_derivation_t *old)
 {
     for (size_t i = 0; i < derivation->flow->inputs.count; i++) {
-        for (wg_source_t *was = old->sources; was < old->sources + old->flow->inputs.count; was++) {
+        for (wg_engine_source_t *was = old->sources; was < old->sources + old->flow->inputs.count;
+             was++) {
             if (was->identity != derivation->sources[i].identity || !was->reader)
                 continue;
             derivation->sources[i] = *was;
@@ -322,7 +323,8 @@ static void take_streams(wg_derivation_t *derivation, wg_derivation_t *old)
         }
     }
     for (size_t i = 0; i < derivation->flow->outputs.count; i++) {
-        for (wg_sink_t *was = old->sinks; was < old->sinks + old->flow->outputs.count; was++) {
+        for (wg_engine_sink_t *was = old->sinks; was < old->sinks + old->flow->outputs.count;
+             was++) {
             if (was->route_id != derivation->sinks[i].route_id)
                 continue;
             derivation->sinks[i] = *was;

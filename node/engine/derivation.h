@@ -16,7 +16,7 @@ typedef struct {
     bool resumed;       /* It began at a stored cursor. */
     bool loaded;        /* It has reached where the route ended when it was found. */
     bool complained;
-} wg_source_t;
+} wg_engine_source_t;
 
 typedef struct {
     uint64_t route_id;
@@ -25,14 +25,14 @@ typedef struct {
     wg_queue_t outbox;
     uint64_t first, stored;
     int64_t blocked_since_ns, blocked_ns; /* The first is WG_NO_TIME while it has room. */
-} wg_sink_t;
+} wg_engine_sink_t;
 
 typedef struct {
     wg_node_t *node;
     const wg_flow_t *flow;
     wg_pipeline_t *pipeline;
-    wg_source_t *sources;
-    wg_sink_t *sinks;
+    wg_engine_source_t *sources;
+    wg_engine_sink_t *sinks;
     size_t next_source;
     bool durable, unsaved, stopped;
     wg_task_t work, synced, checkpoint;
@@ -56,7 +56,7 @@ void wg_derivation_destroy(void *context);
 /* Stages the cursors, the changes of state and the outboxes. */
 void wg_checkpoint_save(wg_derivation_t *derivation);
 /* Notes that the first batch of an outbox has gone to its writer. */
-void wg_checkpoint_sent(wg_derivation_t *derivation, wg_sink_t *sink);
+void wg_checkpoint_sent(wg_derivation_t *derivation, wg_engine_sink_t *sink);
 /* Fills a new derivation from the store. False if some of it was damaged. */
 bool wg_checkpoint_load(wg_derivation_t *derivation);
 void wg_checkpoint_erase(wg_derivation_t *derivation);

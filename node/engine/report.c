@@ -41,7 +41,7 @@ static void report_edges(reporter_t *reporter)
     const char *kind = "operator";
     wg_buffer_t label = {0};
     for (size_t i = 0; i < flow->steps.count; i++) {
-        const wg_step_t *step = flow->steps.items[i];
+        const wg_flow_step_t *step = flow->steps.items[i];
         wg_buffer_printf(&label, "%s%s", i ? ", " : "", step->op->name);
         kind = step->op == &wg_op_repartition ? "repartition" : step->side_input ? "join" : kind;
     }
@@ -80,7 +80,7 @@ static void report_lanes(reporter_t *reporter, size_t index, const wg_step_facts
 static void report_step(reporter_t *reporter, size_t index)
 {
     wg_pipeline_t *pipeline = reporter->derivation->pipeline;
-    const wg_step_t *step = reporter->derivation->flow->steps.items[index];
+    const wg_flow_step_t *step = reporter->derivation->flow->steps.items[index];
     const wg_setup_t *setup = &step->setup;
     wg_step_facts_t facts = wg_pipeline_facts(pipeline, index);
     char text[160];
@@ -117,7 +117,7 @@ static void report_streams(reporter_t *reporter)
                            &(wg_cause_fact_t){reporter->route, "lost_input", state->error.message});
     }
     for (size_t i = 0; i < flow->outputs.count; i++) {
-        const wg_sink_t *sink = &derivation->sinks[i];
+        const wg_engine_sink_t *sink = &derivation->sinks[i];
         const wg_write_state_t *state = wg_writer_state(sink->writer);
         if (state->failed)
             wg_facts_cause(reporter->facts, &(wg_cause_fact_t){reporter->route, "refused_output",

@@ -163,7 +163,7 @@ typedef struct {
     wg_records_t records;
     wg_record_t record;
     bool has_record;
-    wg_opening_t *opening;
+    wg_payload_opening_t *opening;
     wg_task_t step;
 } opener_t;
 

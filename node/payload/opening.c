@@ -6,7 +6,7 @@
 
 #define FETCH_NS WG_SECONDS(20)
 
-struct wg_opening {
+struct wg_payload_opening {
     wg_link_t link;
     wg_openings_t *openings;
     char id[WG_PAYLOAD_ID_MAX_BYTES + 1];
@@ -29,7 +29,7 @@ struct wg_opening {
 
 static void admit_waiting(wg_openings_t *openings);
 
-void wg_opening_cancel(wg_opening_t *self)
+void wg_opening_cancel(wg_payload_opening_t *self)
 {
     if (!self)
         return;
@@ -45,7 +45,7 @@ void wg_opening_cancel(wg_opening_t *self)
     admit_waiting(openings);
 }
 
-static wg_status_t verify(wg_opening_t *self)
+static wg_status_t verify(wg_payload_opening_t *self)
 {
     uint8_t digest[WG_DIGEST_BYTES];
     if (self->has_digest)
@@ -58,7 +58,7 @@ static wg_status_t verify(wg_opening_t *self)
 
 static void finish(void *context)
 {
-    wg_opening_t *self = context;
+    wg_payload_opening_t *self = context;
     wg_mesh_t *mesh = self->openings->mesh;
     if (!self->error.status && verify(self) == WG_OK) {
         ++*wg_counter(mesh->loop, "payloads_opened_total");
@@ -72,7 +72,7 @@ static void finish(void *context)
     wg_opening_cancel(self);
 }
 
-static wg_status_t permit(wg_opening_t *self, const wg_descriptor_t *descriptor)
+static wg_status_t permit(wg_payload_opening_t *self, const wg_descriptor_t *descriptor)
 {
     if (self->has_caller && !self->permitted)
         WG_TRY(wg_mesh_check(self->openings->mesh, &self->caller, WG_MAY_OPEN_PAYLOAD, descriptor,
@@ -81,7 +81,7 @@ static wg_status_t permit(wg_opening_t *self, const wg_descriptor_t *descriptor)
     return WG_OK;
 }
 
-static wg_status_t take_chunks(wg_opening_t *self, const wg_read_state_t *state)
+static wg_status_t take_chunks(wg_payload_opening_t *self, const wg_read_state_t *state)
 {
     WG_TRY(state->descriptor ? permit(self, state->descriptor) : WG_OK);
     for (wg_batch_t *batch; (batch = wg_reader_next(self->reader));) {
@@ -102,13 +102,13 @@ static wg_status_t take_chunks(wg_opening_t *self, const wg_read_state_t *state)
 
 static void on_chunks(void *context)
 {
-    wg_opening_t *self = context;
+    wg_payload_opening_t *self = context;
     const wg_read_state_t *state = wg_reader_state(self->reader);
     if (!self->error.status && (take_chunks(self, state) != WG_OK || state->finished))
         wg_task_soon(&self->finish);
 }
 
-static wg_status_t read_chunks(wg_opening_t *self)
+static wg_status_t read_chunks(wg_payload_opening_t *self)
 {
     char *colon, *end;
     wg_cursor_t at = {strtoull(self->place, &colon, 16)};
@@ -130,7 +130,7 @@ static wg_status_t read_chunks(wg_opening_t *self)
 
 static void on_fetched(void *context, const wg_error_t *error, wg_bytes_t body)
 {
-    wg_opening_t *self = context;
+    wg_payload_opening_t *self = context;
     self->call = NULL;
     if (error)
         self->error = *error;
@@ -138,7 +138,7 @@ static void on_fetched(void *context, const wg_error_t *error, wg_bytes_t body)
     finish(self);
 }
 
-static wg_status_t ask_source(wg_opening_t *self)
+static wg_status_t ask_source(wg_payload_opening_t *self)
 {
     wg_mesh_t *mesh = self->openings->mesh;
     char node[WG_NAME_SIZE];
@@ -156,7 +156,7 @@ static wg_status_t ask_source(wg_opening_t *self)
 
 static void admit_waiting(wg_openings_t *openings)
 {
-    WG_LIST_EACH (wg_opening_t, self, &openings->waiting, link) {
+    WG_LIST_EACH (wg_payload_opening_t, self, &openings->waiting, link) {
         if (openings->reserved_bytes + self->size > WG_OPEN_CREDIT_BYTES)
             return;
         wg_list_append(&openings->running, &self->link);
@@ -169,7 +169,7 @@ static void admit_waiting(wg_openings_t *openings)
     }
 }
 
-static wg_status_t read_reference(wg_opening_t *self, wg_bytes_t message)
+static wg_status_t read_reference(wg_payload_opening_t *self, wg_bytes_t message)
 {
     wg_payload_ref_t ref;
     if (!wg_payload_ref_take(message, &ref) || ref.size > WG_PAYLOAD_MAX_BYTES)
@@ -190,17 +190,18 @@ static wg_status_t read_reference(wg_opening_t *self, wg_bytes_t message)
     return descriptor ? permit(self, descriptor) : WG_OK;
 }
 
-wg_opening_t *wg_payload_open(wg_openings_t *openings, wg_bytes_t ref, const wg_caller_t *caller,
-                              wg_replied_t *opened, void *context)
+wg_payload_opening_t *wg_payload_open(wg_openings_t *openings, wg_bytes_t ref,
+                                      const wg_caller_t *caller, wg_replied_t *opened,
+                                      void *context)
 {
     wg_loop_t *loop = openings->mesh->loop;
-    wg_opening_t *self = WG_NEW(wg_opening_t);
-    *self = (wg_opening_t){.openings = openings,
-                           .has_caller = caller,
+    wg_payload_opening_t *self = WG_NEW(wg_payload_opening_t);
+    *self = (wg_payload_opening_t){.openings = openings,
+                                   .has_caller = caller,
 
-                           .opened = opened,
-                           .context = context,
-                           .asked_ns = loop->now_ns};
+                                   .opened = opened,
+                                   .context = context,
+                                   .asked_ns = loop->now_ns};
     if (caller)
         self->caller = *caller;
     wg_task_init(&self->finish, loop, finish, self);
@@ -222,7 +223,7 @@ wg_opening_t *wg_payload_open(wg_openings_t *openings, wg_bytes_t ref, const wg_
 void wg_openings_abort(wg_openings_t *openings)
 {
     for (wg_link_t *link; (link = openings->running.first);) {
-        wg_opening_t *self = WG_OWNER(link, wg_opening_t, link);
+        wg_payload_opening_t *self = WG_OWNER(link, wg_payload_opening_t, link);
         wg_fail(&self->error, WG_UNAVAILABLE, "the node is stopping");
         finish(self);
     }

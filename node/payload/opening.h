@@ -9,7 +9,7 @@
 
 enum { WG_OPEN_CREDIT_BYTES = 32 << 20, WG_OPENINGS_MAX = 1024 };
 
-typedef struct wg_opening wg_opening_t;
+typedef struct wg_payload_opening wg_payload_opening_t;
 
 typedef struct {
     wg_mesh_t *mesh;
@@ -25,10 +25,11 @@ wg_openings_t *wg_openings_of(const wg_node_t *node);
 /* Fetches the payload of a `PayloadRef` and checks its size and digest. `opened` comes from the
  * loop, with WG_GONE once the lease has lapsed, and the opening is freed when it returns.
  * `caller` is NULL for a part of the deployment; it is copied. */
-wg_opening_t *wg_payload_open(wg_openings_t *openings, wg_bytes_t ref, const wg_caller_t *caller,
-                              wg_replied_t *opened, void *context);
+wg_payload_opening_t *wg_payload_open(wg_openings_t *openings, wg_bytes_t ref,
+                                      const wg_caller_t *caller, wg_replied_t *opened,
+                                      void *context);
 /* Before `opened`. Accepts NULL. */
-void wg_opening_cancel(wg_opening_t *self);
+void wg_opening_cancel(wg_payload_opening_t *self);
 /* Fails all that are under way. */
 void wg_openings_abort(wg_openings_t *openings);
 void wg_openings_report(void *context, wg_facts_t *facts);

@@ -15,7 +15,7 @@ typedef struct {
     uint64_t start;
     char owner[WG_NAME_SIZE];
     bool found;
-    wg_opening_t *opening;
+    wg_payload_opening_t *opening;
 } opened_t;
 
 static void add_chunk(wg_query_t *query, wg_bytes_t payload, size_t most_bytes)

@@ -42,10 +42,10 @@ typedef struct {
     bool writes;
     int64_t began_ns;
     int64_t ended_ns; /* WG_NEVER for a write that may or may not have happened. */
-} wg_operation_t;
+} wg_register_call_t;
 
 /* Reorders `history`. If false, `why` names operations that no order can reconcile. */
-bool wg_linearizable(wg_operation_t *history, size_t count, wg_error_t *why);
+bool wg_linearizable(wg_register_call_t *history, size_t count, wg_error_t *why);
 
 /* kv_clients.c: the clients that make such histories. */
 typedef struct wg_kv_clients wg_kv_clients_t;

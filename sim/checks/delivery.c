@@ -120,7 +120,7 @@ static void advance(wg_sink_t *sink, wg_lane_state_t *lane, uint64_t number, uin
 static void note_times(wg_sink_t *sink, const wg_source_t *source, const wg_batch_t *batch,
                        const wg_record_t *record)
 {
-    wg_outcome_t *outcome = sink->workload->world->outcome;
+    wg_sim_outcome_t *outcome = sink->workload->world->outcome;
     if (!sink->audit || !source->plan->sensor || sink->plan->carries.count)
         return;
     int64_t utc_ns = wg_batch_utc(batch);

@@ -9,7 +9,7 @@ typedef struct {
     wg_task_t next;
     wg_call_t *call;
     uint32_t node, key;
-    wg_operation_t operation;
+    wg_register_call_t operation;
     uint32_t closing; /* After the faults: a read of each key, and then a write. */
 } client_t;
 
@@ -17,7 +17,7 @@ struct wg_kv_clients {
     wg_world_t *world;
     wg_channel_t **channels; /* By node. */
     client_t *clients;
-    WG_VECTOR(wg_operation_t) histories[WG_SIM_KEYS_MAX];
+    WG_VECTOR(wg_register_call_t) histories[WG_SIM_KEYS_MAX];
     uint64_t values;
     wg_buffer_t request;
 };
@@ -34,7 +34,7 @@ static void on_reply(void *context, const wg_error_t *error, wg_bytes_t body)
     client_t *client = context;
     wg_world_t *world = client->clients->world;
     const wg_scenario_t *scenario = world->scenario;
-    wg_operation_t *operation = &client->operation;
+    wg_register_call_t *operation = &client->operation;
     client->call = NULL;
     wg_arena_t arena = {0};
     const Wiregraph__V1__RaftReply *reply =
@@ -68,7 +68,7 @@ static void operate(void *context)
     uint64_t random = wg_random(client->next.loop);
     bool writes = closing ? client->closing == scenario->kv.keys : random >> 63;
     client->key = (closing ? client->closing : (uint32_t)random) % scenario->kv.keys;
-    client->operation = (wg_operation_t){writes ? ++clients->values : 0, writes, now_ns};
+    client->operation = (wg_register_call_t){writes ? ++clients->values : 0, writes, now_ns};
 
     Wiregraph__V1__RaftRequest request = WIREGRAPH__V1__RAFT_REQUEST__INIT;
     request.group = (char *)scenario->group->name;

@@ -15,7 +15,7 @@ typedef WG_VECTOR(zone_t) zones_t;
 
 static int by_value(const void *a, const void *b)
 {
-    const wg_operation_t *x = a, *y = b;
+    const wg_register_call_t *x = a, *y = b;
     return x->value != y->value ? (x->value < y->value ? -1 : 1) : y->writes - x->writes;
 }
 
@@ -27,11 +27,11 @@ static int by_first_end(const void *a, const void *b)
     return x->value < y->value ? -1 : x->value > y->value;
 }
 
-static wg_status_t find_zones(const wg_operation_t *history, size_t count, zones_t *forward,
+static wg_status_t find_zones(const wg_register_call_t *history, size_t count, zones_t *forward,
                               zones_t *backward, wg_error_t *why)
 {
     for (size_t i = 0; i < count;) {
-        const wg_operation_t *write = &history[i];
+        const wg_register_call_t *write = &history[i];
         zone_t zone = {write->value, write->value ? WG_NEVER : INT64_MIN, INT64_MIN};
         for (; i < count && history[i].value == zone.value; i++) {
             if (zone.value && (!write->writes || history[i].ended_ns < write->began_ns))
@@ -81,7 +81,7 @@ static wg_status_t compare_zones(zones_t *forward, const zones_t *backward, wg_e
     return WG_OK;
 }
 
-bool wg_linearizable(wg_operation_t *history, size_t count, wg_error_t *why)
+bool wg_linearizable(wg_register_call_t *history, size_t count, wg_error_t *why)
 {
     if (count)
         qsort(history, count, sizeof *history, by_value);

@@ -126,7 +126,7 @@ static void flush(wg_buffer_t *text, FILE *file)
 }
 
 static void explain(const options_t *options, const wg_scenario_t *scenario, uint64_t seed,
-                    const wg_faults_t *faults, bool *keep, const wg_outcome_t *outcome,
+                    const wg_faults_t *faults, bool *keep, const wg_sim_outcome_t *outcome,
                     bool in_full)
 {
     wg_buffer_t text = {0};
@@ -155,7 +155,7 @@ static void explain(const options_t *options, const wg_scenario_t *scenario, uin
         wg_fault_format(scenario, &faults->items[i], &text);
         wg_buffer_byte(&text, '\n');
     }
-    wg_outcome_t *shrunk = WG_NEW(wg_outcome_t);
+    wg_sim_outcome_t *shrunk = WG_NEW(wg_sim_outcome_t);
     wg_simulate(scenario, seed, faults, keep, shrunk);
     wg_buffer_printf(&text, "The end of that run:\n");
     wg_outcome_timeline(shrunk, TIMELINE_LINES, &text);
@@ -165,7 +165,7 @@ static void explain(const options_t *options, const wg_scenario_t *scenario, uin
 }
 
 static wg_status_t write_report(const char *path, const wg_scenario_t *scenario, uint64_t seed,
-                                const wg_outcome_t *outcome, wg_error_t *error)
+                                const wg_sim_outcome_t *outcome, wg_error_t *error)
 {
     wg_buffer_t page = {0};
     wg_outcome_page(scenario, seed, outcome, &page);
@@ -183,7 +183,7 @@ static wg_status_t run_seed(const options_t *options, const wg_scenario_t *scena
     wg_faults_t faults = {0};
     wg_faults_plan(scenario, seed, &faults);
     bool *keep = wg_alloc(faults.count + 1), first = !*failures;
-    wg_outcome_t *outcome = WG_NEW(wg_outcome_t);
+    wg_sim_outcome_t *outcome = WG_NEW(wg_sim_outcome_t);
     outcome->detailed = options->report && first;
     wg_status_t status = select_faults(options->faults, keep, faults.count, error);
     if (status == WG_OK) {

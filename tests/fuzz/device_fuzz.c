@@ -51,12 +51,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         WG_OK)
         pattern = NULL;
     uint64_t noise_bytes = 0;
-    wg_splitter_t splitter = {(wg_units_t)(flags & UNIT_BITS),
-                              (const wg_binary_layout_t *[]){&LAYOUT},
-                              1,
-                              on_unit,
-                              (void *)pattern,
-                              &noise_bytes};
+    wg_unit_splitter_t splitter = {(wg_units_t)(flags & UNIT_BITS),
+                                   (const wg_binary_layout_t *[]){&LAYOUT},
+                                   1,
+                                   on_unit,
+                                   (void *)pattern,
+                                   &noise_bytes};
     while (in.size)
         wg_splitter_feed(&splitter, wg_fuzz_piece(&in), flags & DATAGRAMS);
     WG_ASSERT(noise_bytes <= size);

@@ -4,7 +4,7 @@
 enum { OPERATIONS = 6 };
 
 /* Tries every order. A write that was never answered may also be left out. */
-static bool search(const wg_operation_t *history, unsigned done, uint64_t value)
+static bool search(const wg_register_call_t *history, unsigned done, uint64_t value)
 {
     bool finished = true;
     for (unsigned i = 0; i < OPERATIONS; i++) {
@@ -25,11 +25,11 @@ START_TEST(zones_agree_with_trying_every_order)
     size_t sound = 0, rounds = 50000;
     for (uint64_t seed = 0; seed < rounds; seed++) {
         uint64_t random = seed, writes = 1 + wg_random_next(&random) % 3;
-        wg_operation_t history[OPERATIONS];
+        wg_register_call_t history[OPERATIONS];
         for (uint64_t i = 0; i < OPERATIONS; i++) {
             int64_t began_ns = (int64_t)(wg_random_next(&random) % 20);
             bool lost = i < writes && wg_random_next(&random) % 4 == 0;
-            history[i] = (wg_operation_t){
+            history[i] = (wg_register_call_t){
                 .value = i < writes ? i + 1 : wg_random_next(&random) % (writes + 1),
                 .writes = i < writes,
                 .began_ns = began_ns,
@@ -46,7 +46,7 @@ END_TEST
 
 START_TEST(a_read_of_a_value_never_written_is_named)
 {
-    wg_operation_t history[] = {{.value = 9, .ended_ns = WG_SECONDS(2)}};
+    wg_register_call_t history[] = {{.value = 9, .ended_ns = WG_SECONDS(2)}};
     wg_error_t why;
     ck_assert(!wg_linearizable(history, 1, &why));
     ck_assert_str_eq(why.message, "a read at 2.000s returned 9, which had not been written");

@@ -1,6 +1,6 @@
 #include "node/devices/formats/splitter.h"
 
-static void end_line(wg_splitter_t *splitter)
+static void end_line(wg_unit_splitter_t *splitter)
 {
     if (splitter->partial.size && !splitter->overlong)
         splitter->found(splitter->context, wg_buffer_bytes(&splitter->partial));
@@ -10,7 +10,7 @@ static void end_line(wg_splitter_t *splitter)
     splitter->overlong = false;
 }
 
-static void feed_lines(wg_splitter_t *splitter, wg_bytes_t bytes)
+static void feed_lines(wg_unit_splitter_t *splitter, wg_bytes_t bytes)
 {
     wg_buffer_t *line = &splitter->partial;
     bool sentences = splitter->units == WG_UNITS_SENTENCES;
@@ -33,7 +33,7 @@ static void feed_lines(wg_splitter_t *splitter, wg_bytes_t bytes)
     }
 }
 
-static void feed_binary(wg_splitter_t *splitter, wg_bytes_t bytes, bool whole)
+static void feed_binary(wg_unit_splitter_t *splitter, wg_bytes_t bytes, bool whole)
 {
     wg_buffer_append(&splitter->partial, bytes.data, bytes.size);
     wg_bytes_t rest = wg_buffer_bytes(&splitter->partial);
@@ -57,7 +57,7 @@ static void feed_binary(wg_splitter_t *splitter, wg_bytes_t bytes, bool whole)
         wg_buffer_consume(&splitter->partial, splitter->partial.size - rest.size);
 }
 
-void wg_splitter_feed(wg_splitter_t *splitter, wg_bytes_t bytes, bool whole)
+void wg_splitter_feed(wg_unit_splitter_t *splitter, wg_bytes_t bytes, bool whole)
 {
     if (splitter->units == WG_UNITS_FRAMES) {
         splitter->found(splitter->context, bytes);
@@ -70,7 +70,7 @@ void wg_splitter_feed(wg_splitter_t *splitter, wg_bytes_t bytes, bool whole)
     }
 }
 
-void wg_splitter_reset(wg_splitter_t *splitter)
+void wg_splitter_reset(wg_unit_splitter_t *splitter)
 {
     *splitter->noise_bytes += splitter->partial.size;
     wg_buffer_free(&splitter->partial);

@@ -23,9 +23,9 @@ typedef struct {
 
     wg_buffer_t partial;
     bool overlong;
-} wg_splitter_t;
+} wg_unit_splitter_t;
 
 /* With `whole`, the bytes are a datagram: no unit reaches past them, so senders never mix. */
-void wg_splitter_feed(wg_splitter_t *splitter, wg_bytes_t bytes, bool whole);
+void wg_splitter_feed(wg_unit_splitter_t *splitter, wg_bytes_t bytes, bool whole);
 /* Drops an unfinished unit, as when the link breaks, and frees the splitter's memory. */
-void wg_splitter_reset(wg_splitter_t *splitter);
+void wg_splitter_reset(wg_unit_splitter_t *splitter);
