@@ -81,6 +81,11 @@ class Process:
     def running(self) -> bool:
         return self.popen.poll() is None
 
+    @property
+    def state(self) -> str:
+        """The kernel's letter for it: S while it waits for an event, T while it is stopped."""
+        return Path(f"/proc/{self.pid}/stat").read_text().rpartition(") ")[2][0]
+
     def send(self, data: bytes | str) -> None:
         """Writes to the standard input of one that was started without `input`."""
         assert self.popen.stdin
@@ -144,8 +149,7 @@ class Node:
 
     def freeze(self) -> None:
         self.process.signal(signal.SIGSTOP)
-        stat = Path(f"/proc/{self.process.pid}/stat")
-        until(lambda: stat.read_text().rpartition(") ")[2][0] == "T", f"{self.name} to freeze")
+        until(lambda: self.process.state == "T", f"{self.name} to freeze")
 
     def thaw(self) -> None:
         self.process.signal(signal.SIGCONT)

@@ -361,8 +361,10 @@ def test_a_client_that_asks_for_more_than_it_reads(a, wire):
     a.run("attach", LAZY, "-", "n=1", input=bytes(8_000_000))
     with wg.Graph(a.data) as graph:
         ref = graph.read(port_of(LAZY)).latest().get().payload_ref
-    for number in range(1, 13):
-        wire.send(call=pb.Call(id=number, service="payload.open", body=ref.encoded))
+    # In one write, since the node may hang up before the last.
+    wire.link.sendall(b"".join(
+        framed(call=pb.Call(id=number, service="payload.open", body=ref.encoded))
+        for number in range(1, 13)))
     until(lambda: "asks for more than it reads" in a.log, "the node to hang up")
     with contextlib.suppress(ConnectionError):
         assert sum(map(len, iter(lambda: wire.link.recv(1 << 20), b""))) < 10 * ref.size
@@ -489,7 +491,8 @@ def test_the_latest_of_many_routes_and_the_hops_of_a_trace(mesh):
     a.run("pub", ROUTE, input="x\n")
     request = query_pb2.QueryRequest(latest={}, pattern="read.raw.a.b.*", limit=10_000,
                                      timeout_ms=80_000)
-    until(lambda: sum(row.get("size", 0) for row in a.rows("latest", request.pattern)) == 501)
+    until(lambda: sum(row.get("size", 0)
+                      for row in a.rows("latest", request.pattern, "--timeout", "80s")) == 501)
     with contextlib.closing(Wire(a)) as wire:
         reply, = call(wire, "query", [request.SerializeToString()])
     page = query_pb2.QueryResponse.FromString(reply.body)

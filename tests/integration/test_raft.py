@@ -124,6 +124,8 @@ def test_a_group_whose_members_are_all_restored_has_the_newest_backups_keys(mesh
         for key in "xy":
             put(node, f"{key}{number}", "kept")
         until(lambda: node.rows("kv", "settings", "status")[0]["keys"] == 2 * number + 2)
+        # A follower may apply what the others have synced. This ack says that its own disk has it.
+        node.run("pub", f"read.raw.x.synced.{node.name}", "--retain", input="x\n")
         node.run("store", "backup", node.data.with_suffix(".backup"))
     put(nodes[0], "later", "lost")
     for node in nodes:

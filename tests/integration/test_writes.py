@@ -157,6 +157,7 @@ def test_a_published_command_ages_while_the_publishers_node_is_away(mesh, plug, 
         until(lambda: command(1))
         mast.freeze() if outage == "frozen" else mast.kill()
     command(99)
+    until(lambda: pub.state == "S", "the publisher to note the command's time")
     outlast(1)
     mast.start() if outage == "restarted" else mast.thaw()
     acks = follow(mast, FAN + ".ack")
