@@ -44,10 +44,13 @@ const wg_write_state_t *wg_writer_state(const wg_writer_t *writer);
 void wg_writer_close(wg_writer_t *writer);
 
 /* Why a writer fails. It is told that all before the refused record was taken: what the hook
- * returns, and what it has left out. */
+ * passes on, and what it has left out. */
 typedef struct {
     wg_error_t error;
     uint64_t left_out;
+    /* A batch's sequence numbers have no holes, so a hook that may leave records out puts
+     * here each unbroken run of the others, in place of returning them. */
+    wg_queue_t runs;
 } wg_refusal_t;
 
 /* Takes a batch of records and returns it, another of no more records, or NULL; the batch is

@@ -183,6 +183,14 @@ uint64_t wg_log_next_sequence(const wg_log_t *log, uint64_t incarnation)
     return sequence ? sequence->next : 0;
 }
 
+void wg_log_skip_to(wg_log_t *log, uint64_t incarnation, uint64_t next_sequence)
+{
+    if (next_sequence <= wg_log_next_sequence(log, incarnation))
+        return;
+    wg_log_note_sequence(log, incarnation, next_sequence);
+    wg_log_change_head(log);
+}
+
 bool wg_log_extend(wg_log_t *log, const wg_batch_t *batch)
 {
     if (!log->open.bytes.size || log->opened_utc_ns == WG_NO_TIME)

@@ -45,6 +45,8 @@ void wg_log_append(wg_log_t *log, const wg_batch_t *batch);
 /* The sequence number after the last one appended by that incarnation, or 0. Durable with the
  * records, for the 256 incarnations that wrote last. */
 uint64_t wg_log_next_sequence(const wg_log_t *log, uint64_t incarnation);
+/* Raises that number, past records that the owner has taken but does not keep. */
+void wg_log_skip_to(wg_log_t *log, uint64_t incarnation, uint64_t next_sequence);
 
 /* Appends to `into` durable batches of `from`'s epoch, in order and without holes, the first of
  * which contains `from`: about 1 MiB of them, and at least one. Records that are evicted or cannot

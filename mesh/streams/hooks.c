@@ -63,7 +63,7 @@ static void report_excess(wg_route_state_t *route, const wg_batch_t *batch)
     route->taints |= marks;
 }
 
-/* Runs the hooks from `*hook` on, as far as those of `last`. */
+/* Runs the hooks from `*hook` on, as far as those of `last`, or past the one that returns NULL. */
 static wg_batch_t *run_through(const wg_hook_t **hook, wg_hook_place_t last, wg_batch_t *batch,
                                wg_refusal_t *refusal)
 {
@@ -75,10 +75,8 @@ static wg_batch_t *run_through(const wg_hook_t **hook, wg_hook_place_t last, wg_
 
 /* What comes before a refused record goes on to the later steps, which may refuse an earlier one.
  */
-wg_batch_t *wg_hooks_run(const wg_party_t *writer, wg_batch_t *batch, wg_refusal_t *refusal)
+void wg_hooks_run(const wg_party_t *writer, wg_batch_t *batch, wg_refusal_t *refusal)
 {
-    refusal->error.status = WG_OK;
-    refusal->left_out = 0;
     const wg_hook_t *hook = WG_OWNER(writer->route->hooks.first, wg_hook_t, link);
     batch = run_through(&hook, WG_HOOK_FRAMING, batch, refusal);
     if (batch)
@@ -86,8 +84,13 @@ wg_batch_t *wg_hooks_run(const wg_party_t *writer, wg_batch_t *batch, wg_refusal
             wg_admission_apply(writer->route->descriptor, batch, writer->caller, &refusal->error);
     if (batch)
         batch = refuse_excess(writer, batch, &refusal->error);
-    batch = run_through(&hook, WG_HOOK_TALLY, batch, refusal);
+    batch = run_through(&hook, WG_HOOK_MIDDLEWARE, batch, refusal);
     if (batch)
+        wg_queue_push(&refusal->runs, batch);
+    for (size_t left = refusal->runs.count; left; left--) {
+        const wg_hook_t *later = hook;
+        batch = wg_queue_pop(&refusal->runs);
         report_excess(writer->route, batch);
-    return run_through(&hook, WG_HOOK_ENCODING, batch, refusal);
+        wg_queue_push(&refusal->runs, run_through(&later, WG_HOOK_ENCODING, batch, refusal));
+    }
 }

@@ -4,5 +4,6 @@
 
 #include "mesh/streams/routes.h"
 
-/* As a wg_admit_t, for what `writer` writes. `refusal` need not be set. */
-wg_batch_t *wg_hooks_run(const wg_party_t *writer, wg_batch_t *batch, wg_refusal_t *refusal);
+/* Takes what `writer` writes, and leaves all that passes in `refusal->runs`. That must be empty,
+ * with no error and nothing left out. */
+void wg_hooks_run(const wg_party_t *writer, wg_batch_t *batch, wg_refusal_t *refusal);

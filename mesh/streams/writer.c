@@ -153,45 +153,62 @@ static void settle_from_publication(wg_writer_t *writer)
     }
 }
 
-/* Returns what is new and passes the route's checks, as a batch of its own; or NULL. After a
- * refusal, `*end` is the sequence number of the refused record. */
-static wg_batch_t *admit(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch, uint64_t *end)
+/* Returns how many records they had. */
+static uint64_t append_runs(wg_home_t *home, wg_queue_t *runs)
 {
-    uint64_t stored = home->log ? wg_log_next_sequence(home->log, batch->origin.incarnation) : 0;
+    uint64_t count = 0;
+    for (wg_batch_t *run; (run = wg_queue_pop(runs));) {
+        /* Many small runs may outweigh a tail. Asking for room keeps its readers seated. */
+        if (count && !home->log)
+            wg_tail_has_room(&home->tail, home->route->descriptor->flow.stall_ns);
+        count += run->count;
+        wg_home_append(home, run);
+    }
+    wg_queue_clear(runs);
+    return count;
+}
+
+/* Appends what is new and passes the route's checks. Returns the sequence number after the batch,
+ * or that of a refused record. */
+static uint64_t admit(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch)
+{
+    uint64_t end = batch->sequence + batch->count, incarnation = batch->origin.incarnation;
+    uint64_t stored = home->log ? wg_log_next_sequence(home->log, incarnation) : 0;
     batch = wg_seen_filter(&home->seen, batch, stored);
-    if (!batch || batch->gap.cause)
-        return batch;
-    uint64_t first = batch->sequence, incarnation = batch->origin.incarnation;
+    if (!batch)
+        return end;
+    if (batch->gap.cause) {
+        wg_home_append(home, batch);
+        return end;
+    }
+    uint64_t first = batch->sequence;
     wg_refusal_t refusal;
+    refusal.error.status = WG_OK;
+    refusal.left_out = 0;
+    refusal.runs = (wg_queue_t){0};
     /* A part of this node has nobody to hand a refusal to, so its batch waits for room. */
     if (home->log && writer->party.caller &&
-        wg_store_check_fit(home->route->mesh->store, batch->columns.size, &refusal.error) !=
-            WG_OK) {
-        refusal.left_out = 0;
+        wg_store_check_fit(home->route->mesh->store, batch->columns.size, &refusal.error) != WG_OK)
         wg_batch_release(batch);
-        batch = NULL;
-    } else {
-        batch = wg_hooks_run(&writer->party, batch, &refusal);
-    }
+    else
+        wg_hooks_run(&writer->party, batch, &refusal);
+    uint64_t taken = append_runs(home, &refusal.runs) + refusal.left_out;
     if (refusal.error.status) {
         writer->state.error = refusal.error;
         writer->state.failed = true;
-        *end = first + refusal.left_out + (batch ? batch->count : 0);
-        wg_seen_rewind(&home->seen, incarnation, *end);
+        end = first + taken;
+        wg_seen_rewind(&home->seen, incarnation, end);
     }
-    /* What was left out still counts as seen, or it would be taken if it were sent again. */
-    if (batch)
-        batch->sequence = *end - batch->count;
-    return batch;
+    /* What was left out still counts as seen, or middleware would get it again after a crash. */
+    if (refusal.left_out && home->log && incarnation)
+        wg_log_skip_to(home->log, incarnation, end);
+    return end;
 }
 
 static void pass_to_home(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch)
 {
     wg_write_state_t *state = &writer->state;
-    uint64_t sequence = batch->sequence + batch->count;
-    batch = admit(writer, home, batch, &sequence);
-    if (batch)
-        wg_home_append(home, batch);
+    uint64_t sequence = admit(writer, home, batch);
     state->accepted = sequence;
     if (!home->log) {
         state->settled = sequence;

@@ -22,8 +22,9 @@ static inline int64_t wg_event_time(const wg_descriptor_t *route, const wg_batch
                : wg_record_time(batch, record);
 }
 
-static inline wg_item_t wg_item_of(const wg_batch_t *batch, const wg_record_t *record,
-                                   const wg_value_t *values)
+/* `index` is the record's place in its batch. */
+static inline wg_item_t wg_item_of(const wg_batch_t *batch, uint64_t index,
+                                   const wg_record_t *record, const wg_value_t *values)
 {
     return (wg_item_t){.values = values,
                        .payload = record->payload,
@@ -35,5 +36,6 @@ static inline wg_item_t wg_item_of(const wg_batch_t *batch, const wg_record_t *r
                        .key = record->key,
                        .extra = record->extra,
                        .producer = wg_text(batch->origin.producer),
-                       .node = wg_text(batch->origin.emitter)};
+                       .node = wg_text(batch->origin.emitter),
+                       .sequence = batch->sequence + index};
 }

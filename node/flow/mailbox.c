@@ -88,7 +88,8 @@ static bool next_record(wg_mailbox_run_t *mailbox, wg_mailbox_input_t *input, wg
     return true;
 }
 
-static void classify(wg_mailbox_run_t *mailbox, const wg_batch_t *batch, wg_letter_t *letter)
+static void classify(wg_mailbox_run_t *mailbox, const wg_batch_t *batch, uint64_t index,
+                     wg_letter_t *letter)
 {
     const wg_mailbox_plan_t *plan = mailbox->plan;
     wg_record_t *record = &letter->record;
@@ -106,7 +107,7 @@ static void classify(wg_mailbox_run_t *mailbox, const wg_batch_t *batch, wg_lett
         record->key = wg_text_abridge(&mailbox->key, WG_KEY_MAX_BYTES);
     }
     if (plan->priority) {
-        wg_item_t item = wg_item_of(batch, record, plan->schema ? values : NULL);
+        wg_item_t item = wg_item_of(batch, index, record, plan->schema ? values : NULL);
         double value = wg_expression_evaluate(plan->priority, &item, NULL).f;
         letter->priority = value > 0 ? (uint8_t)WG_MIN(value, UINT8_MAX) : 0;
     }
@@ -134,7 +135,8 @@ static void admit(wg_mailbox_run_t *mailbox, wg_mailbox_input_t *input, wg_recor
     bool ingress = input->plan->route == mailbox->plan->ingress;
     mailbox->published -= ingress && mailbox->published;
     wg_address_t root = wg_records_root(&input->records, input->route_id);
-    if (input->chain && !wg_chain_apply(input->chain, batch, &record, NULL))
+    uint64_t index = input->records.index - 1;
+    if (input->chain && !wg_chain_apply(input->chain, batch, index, &record, NULL))
         return;
     wg_letter_t letter = {
         .id = mailbox->next_id++,
@@ -147,7 +149,7 @@ static void admit(wg_mailbox_run_t *mailbox, wg_mailbox_input_t *input, wg_recor
         .stamp = wg_stamp_of(batch),
         .record = record,
     };
-    classify(mailbox, batch, &letter);
+    classify(mailbox, batch, index, &letter);
     bool same_key = false;
     if (mailbox->plan->arbitration == WG_ARBITRATE_KEY_AFFINE) {
         uint64_t key = wg_hash(letter.record.key);

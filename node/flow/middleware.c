@@ -77,7 +77,8 @@ static wg_bytes_t id_of(wg_chain_t *chain, int field, const wg_record_t *record)
 static bool validate(wg_chain_t *chain, const wg_chain_step_t *step, const wg_batch_t *batch,
                      wg_record_t *record, wg_error_t *error)
 {
-    wg_item_t item = wg_item_of(batch, record, chain->plan->schema ? chain->values : NULL);
+    wg_item_t item =
+        wg_item_of(batch, chain->index, record, chain->plan->schema ? chain->values : NULL);
     if (wg_expression_evaluate(step->condition, &item, NULL).u)
         return true;
     if (step->spec.otherwise == WG_ELSE_MARK)
@@ -199,7 +200,7 @@ static bool operate(wg_chain_t *chain, wg_step_state_t *state, const wg_batch_t 
                     wg_record_t *record)
 {
     const wg_schema_t *schema = chain->plan->schema;
-    wg_item_t item = wg_item_of(batch, record, schema ? chain->values : NULL);
+    wg_item_t item = wg_item_of(batch, chain->index, record, schema ? chain->values : NULL);
     item.encoded = !schema || record->payload.data;
     item.time_ns = chain->plan->timed && wg_record_lacks_time(record) ? WG_LOST_TIME
                                                                       : wg_time_bound(item.time_ns);
@@ -260,11 +261,12 @@ static bool apply_step(wg_chain_t *chain, size_t index, const wg_batch_t *batch,
     return true;
 }
 
-bool wg_chain_apply(wg_chain_t *chain, const wg_batch_t *batch, wg_record_t *record,
+bool wg_chain_apply(wg_chain_t *chain, const wg_batch_t *batch, uint64_t index, wg_record_t *record,
                     wg_error_t *error)
 {
     const wg_schema_t *schema = chain->plan->schema;
     decode(chain, record);
+    chain->index = index;
     chain->extra.size = chain->payload.size = 0;
     for (size_t i = 0; i < chain->plan->count; i++) {
         if (apply_step(chain, i, batch, record, error))

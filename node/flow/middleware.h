@@ -44,9 +44,9 @@ WG_NODISCARD wg_status_t wg_route_may_bear(const wg_planned_route_t *route, wg_t
 /* NULL for a NULL plan. `label` names it in counters. */
 wg_chain_t *wg_chain_create(const wg_chain_plan_t *plan, wg_loop_t *loop, const char *label);
 void wg_chain_destroy(wg_chain_t *chain);
-/* Changes `record`, which is of `batch`, until the next call. False if it is left out; then
- * `error` is filled if its publisher is to be refused. */
-bool wg_chain_apply(wg_chain_t *chain, const wg_batch_t *batch, wg_record_t *record,
+/* Changes `record`, which is at `index` in `batch`, until the next call. False if it is left out;
+ * then `error` is filled if its publisher is to be refused. */
+bool wg_chain_apply(wg_chain_t *chain, const wg_batch_t *batch, uint64_t index, wg_record_t *record,
                     wg_error_t *error);
 
 /* For a route's chain, before its first record: takes back what the steps that it still has have

@@ -127,40 +127,58 @@ static void load_state(const treated_t *self)
     wg_buffer_free(&value);
 }
 
+static wg_taints_t shared_taints(const treated_t *self, const wg_batch_t *batch)
+{
+    return batch->taints & ~wg_chain_repairs(self->plan.chain);
+}
+
+/* Makes a run of the records that were kept last, which end before the batch's record `end`. False
+ * if it is too large. */
+static bool finish_run(treated_t *self, const wg_batch_t *batch, uint64_t end, wg_queue_t *runs)
+{
+    wg_batch_t *run = wg_builder_finish(&self->builder);
+    if (!run)
+        return true;
+    run->origin = batch->origin;
+    run->sequence = batch->sequence + end - run->count;
+    run->ingest_ns = batch->ingest_ns;
+    run->taints |= shared_taints(self, batch);
+    wg_queue_push(runs, run);
+    return run->columns.size <= WG_BATCH_MAX_BYTES;
+}
+
 static wg_batch_t *apply_chain(void *context, wg_batch_t *batch, wg_refusal_t *refusal)
 {
     treated_t *self = context;
     const wg_descriptor_t *descriptor = self->plan.descriptor;
-    wg_taints_t shared = batch->taints & ~wg_chain_repairs(self->plan.chain);
+    wg_taints_t shared = shared_taints(self, batch);
     wg_error_t error;
     error.status = WG_OK;
+    bool fits = true;
     wg_records_t records;
     wg_records_open(&records, batch);
     self->lineage.count = 0;
     for (wg_record_t record; !error.status && wg_records_next(&records, &record);) {
-        bool kept = wg_chain_apply(self->chain, batch, &record, &error);
+        bool kept = wg_chain_apply(self->chain, batch, records.index - 1, &record, &error);
         if (kept) {
             self->newest_ns = WG_MAX(self->newest_ns, wg_event_time(descriptor, batch, &record));
             record.taints &= ~shared;
             wg_builder_add(&self->builder, &record);
+        } else {
+            fits &= finish_run(self, batch, records.index - 1, &refusal->runs);
         }
         refusal->left_out += !kept && !error.status;
         keep_lineage(self, &records, kept);
     }
-    wg_batch_t *result = wg_builder_finish(&self->builder);
+    fits &= finish_run(self, batch, batch->count, &refusal->runs);
     if (error.status)
         wg_fail(&refusal->error, error.status, "record %llu: %s",
                 (unsigned long long)batch->sequence + records.index, error.message);
-    if (result && result->columns.size > WG_BATCH_MAX_BYTES) {
+    if (!fits) {
         wg_fail(&refusal->error, WG_LIMIT, "middleware makes a batch larger than %d bytes",
                 WG_BATCH_MAX_BYTES);
         refusal->left_out = 0;
-        result = wg_batch_cut(result, 0);
-    }
-    if (result) {
-        result->origin = batch->origin;
-        result->ingest_ns = batch->ingest_ns;
-        result->taints |= shared;
+        wg_queue_clear(&refusal->runs);
     }
     wg_batch_release(batch);
     if (self->promiser)
@@ -168,7 +186,7 @@ static wg_batch_t *apply_chain(void *context, wg_batch_t *batch, wg_refusal_t *r
     /* In one commit with the records, so a crash takes back both or neither. */
     if (descriptor->retention.retained)
         save_state(self);
-    return result;
+    return NULL;
 }
 
 static wg_batch_t *compress(void *context, wg_batch_t *batch, wg_refusal_t *refusal)

@@ -44,6 +44,7 @@ struct wg_chain {
     uint64_t *left_out, *doubted;
     wg_jumps_t jumps;
     wg_taints_t owed, stored_owed; /* To the next record that passes, for those that did not. */
+    uint64_t index;                /* Of the present record, in its batch. */
     wg_value_t values[WG_FIELDS_MAX];
     wg_buffer_t payload, extra, id;
     wg_step_state_t states[];

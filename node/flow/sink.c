@@ -87,7 +87,7 @@ void wg_sink_put(struct wg_sink *sink, const wg_letter_t *letter)
     if (sink->chain) {
         wg_batch_t head = {0};
         wg_letter_stamp(&letter->stamp, &head);
-        if (!wg_chain_apply(sink->chain, &head, &record, NULL))
+        if (!wg_chain_apply(sink->chain, &head, 0, &record, NULL))
             return;
     }
     /* Records keep their ingest time, by which a command expires. */

@@ -429,3 +429,66 @@ def test_taints_shows_a_private_route_to_an_administrator(mesh):
     rows = until(lambda: [row for row in a.rows("taints", hidden) if row["scope"] == "recent"])
     assert [(row["taints"], row["records"]) for row in rows] == [(["TIME_ESTIMATED"], 1)]
     assert "private" in a.run("replay", hidden, status=1).err
+
+
+@pytest.mark.parametrize("retain", ["true", "false"])
+def test_records_keep_their_sequence_numbers_when_others_are_left_out(mesh, retain):
+    deploy(mesh, f"""
+        routes:
+          {R}: {{node: a, schema: Sample, retain: {retain},
+                middleware: [{{filter: v > 0}}, {{compress: zstd}}]}}
+        """)
+    a, b = mesh.up("a", "b")
+    b.run("pub", R, *JSONL, input=samples(*(
+        (n, v, "x" * 500) for n, v in enumerate([1, 0, 0, 1, 1, 0, 1, 0, 0]))))
+    rows = b.run("replay", R, "--envelope").rows
+    assert [(row["envelope"]["offset"], row["envelope"]["sequence"], row["t"]) for row in rows] == [
+        (0, 0, 0), (1, 3, 3), (2, 4, 4), (3, 6, 6)]
+
+
+def test_a_connections_middleware_sees_sequence_numbers(mesh):
+    deploy(mesh, f"""
+        routes: {{{R}: {{node: a, retain: true}}, read.raw.t.t.y: {{node: a, retain: true}}}}
+        connect: [{{from: {R}, to: read.raw.t.t.y, middleware: [{{filter: meta.sequence > 2}}]}}]
+        """)
+    a = mesh.node("a")
+    a.run("pub", R, input=numbered(0, 5))
+    assert a.run("sub", "read.raw.t.t.y", "--from", "start", "--count", 2).lines == ["3", "4"]
+
+
+def test_a_reader_keeps_up_with_a_batch_that_loses_every_other_record(mesh):
+    deploy(mesh, f"routes: {{{R}: {{node: a, stall: 1h, "
+                 "middleware: [{filter: meta.sequence % 2 == 0}]}}")
+    a = mesh.node("a")
+    reader = a.spawn("sub", R, "--from", "start", "--count", 100_001)
+    a.run("pub", R, input="first\n")
+    until(lambda: reader.lines)
+    a.run("pub", R, input="\n" * 200_000)
+    assert reader.wait().out == "first\n" + "\n" * 100_000
+    assert a.counter("middleware_left_out_total") >= 99_999
+
+
+@pytest.mark.parametrize("together", [False, True], ids=["alone", "behind_a_kept_one"])
+def test_middleware_sees_once_a_record_that_it_left_out_before_a_crash(mesh, together):
+    deploy(mesh, f"""
+        routes:
+          {R}: {{node: a, schema: Sample, retain: {{copies: [b], acks: 2}},
+                middleware: [{{ewma: {{field: t, alpha: 0.5}}}}, {{filter: v > 0}}]}}
+          read.raw.t.t.y: {{node: a, retain: true}}
+        """)
+    a, b = mesh.up("a", "b")
+    a.run("pub", R, *JSONL, input=samples((0, 1, "")))
+    b.stop()  # So nothing more is settled, and the publisher will send it again.
+    pub = a.spawn("pub", R, *JSONL)
+    if not together:
+        pub.send(samples((0, 1, "")))
+        a.run("sub", R, "--from", "start", "--count", 2)
+    pub.send(samples(*[(0, 1, "")] * together, (16, 0, "")))
+    until(lambda: a.counter("middleware_left_out_total") == 1)
+    a.run("pub", "read.raw.t.t.y", input="What came before this is synced too.\n")
+    a.kill()
+    a.start()
+    b.start()
+    pub.send(samples((0, 1, "")))
+    pub.wait()
+    assert [row["t"] for row in a.run("replay", R).rows] == [0, 0, 4]
