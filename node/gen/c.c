@@ -4,10 +4,24 @@
 
 #include <ctype.h>
 
-#define RESERVED                                                                                   \
-    " auto bool break case char const continue default do double else enum errno extern false "    \
-    "float for goto if inline int linux long register restrict return short signed sizeof static " \
-    "struct switch true typedef union unix unsigned void volatile while "
+/* The words of C and C++, and the macros of C, POSIX and the compilers that are not in capitals. */
+static const char reserved_words[] =
+    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t "
+    "char32_t class co_await co_return co_yield compl complex concept const const_cast consteval "
+    "constexpr constinit continue decltype default delete do double dynamic_cast else enum errno "
+    "explicit export extern false float for friend goto if imaginary inline int long mutable "
+    "namespace new noexcept noreturn not not_eq nullptr operator or or_eq private protected public "
+    "register reinterpret_cast requires restrict return short signed sizeof static static_assert "
+    "static_cast struct switch template this thread_local throw true try typedef typeid typename "
+    "typeof typeof_unqual union unsigned using virtual void volatile wchar_t while xor xor_eq "
+    "I L_ctermid L_cuserid L_tmpnam P_tmpdir d_fileno h_addr h_errno i386 linux math_errhandling "
+    "s6_addr s6_addr16 s6_addr32 sa_handler sa_sigaction sched_priority si_addr si_addr_lsb "
+    "si_arch "
+    "si_band si_call_addr si_fd si_int si_lower si_overrun si_pid si_pkey si_ptr si_status "
+    "si_stime "
+    "si_syscall si_timerid si_uid si_upper si_utime si_value sigev_notify_attributes "
+    "sigev_notify_function st_atime st_ctime st_mtime stderr stdin stdout unix "
+    "int32_t int64_t uint32_t uint64_t wg_bytes_t ";
 
 /* In these, @ stands for the name of a payload type. */
 static const char handles[] =
@@ -71,6 +85,31 @@ static const struct {
              [WG_TYPE_F64] = {"double", "f"},          [WG_TYPE_STRING] = {"wg_bytes_t", "bytes"},
              [WG_TYPE_BYTES] = {"wg_bytes_t", "bytes"}};
 
+static bool is_the_compilers(const char *name)
+{
+    return name[0] == '_' && (name[1] == '_' || isupper((unsigned char)name[1]));
+}
+
+static bool begins(const char *name, const char *start)
+{
+    return strncmp(name, start, strlen(start)) == 0;
+}
+
+/* Any header may define a name in capitals, so all of those count but for such as X and V1. */
+static bool is_reserved(const char *name)
+{
+    size_t capitals = 0, small = 0;
+    for (const char *c = name; *c; c++) {
+        capitals += isupper((unsigned char)*c) != 0;
+        small += islower((unsigned char)*c) != 0;
+    }
+    bool reserved = (capitals > 1 && !small) || wg_words_have(reserved_words, name) ||
+                    begins(name, "PRI") || begins(name, "SCN");
+    for (size_t i = 0; i < WG_COUNT(registries); i++)
+        reserved |= begins(name, registries[i].name) && name[strlen(registries[i].name)] == '_';
+    return reserved;
+}
+
 static void expand(const char *text, const char *name, wg_buffer_t *out)
 {
     for (; *text; text++) {
@@ -117,12 +156,10 @@ static void write_bytes_type(wg_buffer_t *out)
 static void write_type(const char *name, const wg_schema_t *schema, wg_buffer_t *out)
 {
     const wg_field_t *fields = schema->fields, *end = fields + schema->count;
+    wg_members_t *members = wg_members_name(schema, is_the_compilers, is_reserved);
     wg_buffer_printf(out, "\ntypedef struct {\n");
-    for (const wg_field_t *field = fields; field < end; field++) {
-        wg_buffer_printf(out, "    %s ", types[field->type].type);
-        wg_write_identifier(field->name, RESERVED, out);
-        wg_buffer_printf(out, ";\n");
-    }
+    for (const wg_field_t *field = fields; field < end; field++)
+        wg_buffer_printf(out, "    %s %s;\n", types[field->type].type, members->of[field - fields]);
     expand("} @_t;\n\nstatic const wg_field_t @_fields[] = {\n", name, out);
     for (const wg_field_t *field = fields; field < end; field++) {
         wg_buffer_printf(out, "    {\"%s\", ", field->name);
@@ -132,17 +169,13 @@ static void write_type(const char *name, const wg_schema_t *schema, wg_buffer_t 
     wg_buffer_printf(out, "};\n\n");
     expand(handles, name, out);
     wg_buffer_printf(out, "    wg_value_t values[%zu];\n", schema->count);
-    for (const wg_field_t *field = fields; field < end; field++) {
-        wg_buffer_printf(out, "    values[%td].%s = value.", field - fields,
-                         types[field->type].member);
-        wg_write_identifier(field->name, RESERVED, out);
-        wg_buffer_printf(out, ";\n");
-    }
+    for (const wg_field_t *field = fields; field < end; field++)
+        wg_buffer_printf(out, "    values[%td].%s = value.%s;\n", field - fields,
+                         types[field->type].member, members->of[field - fields]);
     wg_buffer_printf(out, "    return wg_send_values(to.sender, values, error);\n");
     expand(decode, name, out);
     for (const wg_field_t *field = fields; field < end; field++) {
-        wg_buffer_printf(out, "    value->");
-        wg_write_identifier(field->name, RESERVED, out);
+        wg_buffer_printf(out, "    value->%s", members->of[field - fields]);
         if (field->type < WG_TYPE_STRING)
             wg_buffer_printf(out, " = (%s)", types[field->type].type);
         else
@@ -151,6 +184,7 @@ static void write_type(const char *name, const wg_schema_t *schema, wg_buffer_t 
                          types[field->type].member);
     }
     expand(readers, name, out);
+    free(members);
 }
 
 /* Each symbol is written twice: as a member of a struct, and as its initializer. */
@@ -203,7 +237,8 @@ static void write_members(writing_t *writing, const wg_symbol_t *symbol, int ind
         wg_buffer_printf(&writing->type, "%*sstruct {\n", indent, "");
         wg_buffer_printf(&writing->value, "%*s{\n", indent, "");
         write_members(writing, child->value, indent + 2);
-        wg_buffer_printf(&writing->type, "%*s} %s;\n", indent, "", child->key);
+        wg_buffer_printf(&writing->type, "%*s} %s%s;\n", indent, "", child->key,
+                         is_reserved(child->key) ? "_" : "");
         wg_buffer_printf(&writing->value, "%*s},\n", indent, "");
     }
 }

@@ -1,10 +1,22 @@
 /* Writes a module for the Python SDK. */
 #include "node/gen/symbols.h"
 
-#define RESERVED                                                                                   \
-    " False None True and as assert async await break class continue def del elif else except "    \
-    "finally for from global if import in is lambda nonlocal not or pass raise return try while "  \
-    "with yield bool int float str bytes self "
+/* Python mangles these in a class, or gives them a meaning. */
+static bool is_pythons(const char *name)
+{
+    return name[0] == '_' && name[1] == '_';
+}
+
+/* Keywords, the annotations' types, and what a dataclass has already. */
+static bool is_reserved(const char *name)
+{
+    return wg_words_have(
+        " False None True and as assert async await break class continue def del elif else except "
+        "finally for from global if import in is lambda nonlocal not or pass raise return try "
+        "while "
+        "with yield bool int float str bytes self mro ",
+        name);
+}
 
 /* The SDK has its own classes for the schemas that every node has. */
 static bool is_built_in(const wg_symbols_t *symbols, const wg_schema_t *schema)
@@ -27,11 +39,10 @@ static void write_type(const wg_symbols_t *symbols, const struct wg_named_type *
     }
     wg_buffer_printf(out, "\n\n@dataclasses.dataclass(frozen=True, slots=True)\nclass %s:\n",
                      type->name);
-    for (size_t i = 0; i < schema->count; i++) {
-        wg_buffer_printf(out, "    ");
-        wg_write_identifier(schema->fields[i].name, RESERVED, out);
-        wg_buffer_printf(out, ": %s\n", annotations[schema->fields[i].type]);
-    }
+    wg_members_t *members = wg_members_name(schema, is_pythons, is_reserved);
+    for (size_t i = 0; i < schema->count; i++)
+        wg_buffer_printf(out, "    %s: %s\n", members->of[i], annotations[schema->fields[i].type]);
+    free(members);
     wg_buffer_printf(out, "%s\n\n_%s = wg.Schema(%s, (\n", schema->count ? "" : "    pass\n",
                      type->name, type->name);
     for (const wg_field_t *field = schema->fields; field < schema->fields + schema->count; field++)

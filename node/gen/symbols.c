@@ -28,14 +28,37 @@ wg_route_text_t wg_camel_case(const char *name)
     return camel;
 }
 
-void wg_write_identifier(const char *name, const char *reserved, wg_buffer_t *out)
+bool wg_words_have(const char *words, const char *word)
 {
-    char word[WG_NAME_SIZE + 2];
-    snprintf(word, sizeof word, " %s ", name);
-    wg_buffer_printf(out, "%s", isdigit((unsigned char)*name) ? "n" : "");
-    for (const char *c = name; *c; c++)
-        wg_buffer_byte(out, (uint8_t)(*c == '-' ? '_' : *c));
-    wg_buffer_printf(out, "%s", strstr(reserved, word) ? "_" : "");
+    for (const char *at = words + 1; (at = strstr(at, word)); at++) {
+        if (at[-1] == ' ' && at[strlen(word)] == ' ')
+            return true;
+    }
+    return false;
+}
+
+static bool is_doubled(const wg_schema_t *schema, const wg_members_t *members, size_t index)
+{
+    int field = wg_schema_find(schema, members->of[index]);
+    bool doubled = field >= 0 && (size_t)field != index;
+    for (size_t i = 0; i < index; i++)
+        doubled |= strcmp(members->of[i], members->of[index]) == 0;
+    return doubled;
+}
+
+wg_members_t *wg_members_name(const wg_schema_t *schema, bool (*is_own)(const char *name),
+                              bool (*reserved)(const char *name))
+{
+    wg_members_t *members = WG_NEW(wg_members_t);
+    for (size_t i = 0; i < schema->count; i++) {
+        const char *name = schema->fields[i].name;
+        char *member = members->of[i];
+        int size = snprintf(member, sizeof *members->of, "%s%s%s", is_own(name) ? "n" : "", name,
+                            !is_own(name) && reserved(name) ? "_" : "");
+        while (is_doubled(schema, members, i))
+            member[size++] = '_';
+    }
+    return members;
 }
 
 static void add_part(path_t *path, const char *name)
@@ -155,13 +178,11 @@ static bool is_taken(const wg_symbols_t *symbols, const char *name)
         if (strcmp(symbols->types.items[i].name, name) == 0)
             return true;
     }
-    char word[140];
-    snprintf(word, sizeof word, " %s ", name);
-    return strstr(" Ports StatePorts WriteBindings DeviceBindings MailboxRefs Bytes Planes Layers "
-                  "Variants MailboxDeliveries MailboxOrdering Overflow CreditLanes "
-                  "LifecycleTargets LifecycleStates "
-                  "RetryModes RetryPolicies LifecycleIntents Mailboxes ClockPorts Queries ",
-                  word) != NULL;
+    return wg_words_have(
+        " Ports StatePorts WriteBindings DeviceBindings MailboxRefs Bytes Planes Layers Variants "
+        "MailboxDeliveries MailboxOrdering Overflow CreditLanes LifecycleTargets LifecycleStates "
+        "RetryModes RetryPolicies LifecycleIntents Mailboxes ClockPorts Queries ",
+        name);
 }
 
 /* A schema that the file does not name is named after its route. */

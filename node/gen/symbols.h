@@ -35,8 +35,17 @@ bool wg_port_is_writable(const wg_descriptor_t *descriptor);
 
 /* "imu_left" as "ImuLeft". */
 wg_route_text_t wg_camel_case(const char *name);
-/* Appends a field's name as an identifier. `reserved` is words with a space on either side. */
-void wg_write_identifier(const char *name, const char *reserved, wg_buffer_t *out);
+/* Whether `words`, which have a space on either side, has this one. */
+bool wg_words_have(const char *words, const char *word);
+
+typedef struct {
+    char of[WG_FIELDS_MAX][WG_NAME_SIZE + 2 * WG_FIELDS_MAX + 2];
+} wg_members_t;
+
+/* The fields' names as identifiers, all different. One that begins as the language's own do gets
+ * an `n` before it, and one that is `reserved` a `_` after it. The caller frees them. */
+wg_members_t *wg_members_name(const wg_schema_t *schema, bool (*is_own)(const char *name),
+                              bool (*reserved)(const char *name));
 
 void wg_generate_python(const wg_symbols_t *symbols, wg_buffer_t *out);
 void wg_generate_c(const wg_symbols_t *symbols, wg_buffer_t *out);

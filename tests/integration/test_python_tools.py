@@ -1,5 +1,8 @@
 """Generated symbols under mypy and the C compiler, the examples, and the package as installed."""
 
+import builtins
+import json
+import keyword
 import os
 import re
 import shutil
@@ -77,6 +80,47 @@ def test_the_c_compiler_rejects_each_misuse(mesh):
                       ("WriteBindings.Logical.Counter.request", '"write.logical.counter.a.b"')]:
         result = compiled(C_PROGRAM.replace(good, bad), "-w")
         assert result.returncode == 1 and "incompatible type" in result.stderr, bad
+
+
+def generate_with_names(mesh, language, names):
+    """Each name is a field; those that follow them also name a schema and the parts of a route."""
+    names = sorted(name for name in set(names) if len(name) < 48)
+    schemas = {f"S{at}": dict.fromkeys(names[at:at + 128], "i32")
+               for at in range(0, len(names), 128)}
+    routes = {f"read.raw.all.fields.{name}": {"schema": name} for name in schemas}
+    for name in "EOF NULL I errno linux class None Exception __init__ _".split():
+        schemas[name] = {"int": "i32", "int_": "i32", "__x": "i32", "n__x": "i32", "EOF": "i32"}
+        routes[f"read.raw.{name}.{name}.{name}"] = {"schema": name}
+    file = mesh.deploy(json.dumps({"nodes": {"a": {}}, "schemas": schemas, "routes": routes}))
+    return mesh.run("gen", language, file).out
+
+
+def test_a_header_compiles_whatever_macros_its_names_are(mesh):
+    includes = "".join(f"#include <{name}.h>\n" for name in (
+        "assert complex errno float inttypes iso646 limits math signal stdalign stdio stdlib "
+        "stdnoreturn sys/stat threads time wiregraph/client").split())
+    cc = "cc", "-I", ROOT / "core/include", "-I", ROOT / "sdk/c/include", "-xc", "-std=gnu11"
+    macros = re.findall(r"^#define (\w+) ", run(*cc, "-dM", "-E", "-", input=includes).stdout, re.M)
+    assert {"EOF", "errno", "linux", "PRId64", "__STDC__"} < set(macros)
+    header = generate_with_names(mesh, "c", [*macros, "_Bool", "asm", "Overflow_Block"])
+    result = run(*cc, "-fsyntax-only", "-Wall", "-Werror", "-", input=includes + header.replace(
+        "#pragma once", "") + """
+        EOF_t value = {.int__ = 1, .int_ = 2, .n__x_ = 3, .n__x = 4, .EOF_ = 5};
+        const void *port = &Ports.Read.Raw.NULL_.NULL_.NULL_.V1.read;""")
+    assert result.stderr == ""
+
+
+def test_a_module_works_whatever_words_of_python_its_names_are(mesh):
+    names = [*keyword.kwlist, *keyword.softkwlist, *dir(builtins), *dir(type), "self", "wg",
+             "dataclasses", "__slots__", "__post_init__", "__private"]
+    module = {}
+    exec(generate_with_names(mesh, "python", names), module)
+    schemas = [value for name, value in module.items() if re.fullmatch(r"_S\d+", name)]
+    assert sum(len(schema.fields) for schema in schemas) == len(set(names))
+    for schema in schemas:
+        value = schema.kind(*range(len(schema.fields)))
+        assert schema.decode(schema.encode(value)) == value
+    assert module["EOF"](int__=1, int_=2, n__x_=3, n__x=4, EOF=5) == module["EOF"](1, 2, 3, 4, 5)
 
 
 def test_two_routes_with_one_name_are_refused(mesh):
