@@ -1,11 +1,14 @@
 #include "node/bridges/inbound.h"
 
+#include "core/base/varint.h"
 #include "core/model/columns.h"
 #include "mesh/streams.h"
 #include "node/format/import.h"
 
-/* The stored note is one byte of these. */
+/* The stored note is one byte of these. Once it is closed, the entries of `last` follow, each two
+ * little-endian numbers of 8 bytes; so a crash forgets them, as it may have lost their records. */
 enum { OPEN = 1, HAD_SESSION = 2 };
+enum { TOPICS_MAX = 10000, ENTRY_BYTES = 16 };
 
 struct wg_inbound {
     wg_node_t *node;
@@ -15,12 +18,38 @@ struct wg_inbound {
     wg_short_text_t key;
     uint8_t note;
     wg_buffer_t topic;
+    wg_map_t last; /* By the hash of a topic, that of its last message; the least recent first. */
 };
+
+static void remember(wg_inbound_t *self, uint64_t topic, uint64_t message)
+{
+    uint64_t *last = wg_map_remove(&self->last, WG_KEY(topic));
+    if (!last && self->last.entries.count == TOPICS_MAX) {
+        const wg_entry_t *oldest = WG_OWNER(self->last.entries.first, wg_entry_t, link);
+        last = wg_map_remove(&self->last, wg_bytes(oldest->key, oldest->key_size));
+    }
+    last = last ? last : WG_NEW(uint64_t);
+    *last = message;
+    wg_map_put(&self->last, WG_KEY(topic), last);
+}
 
 static void write_note(wg_inbound_t *self, uint8_t note)
 {
     self->note = note;
-    wg_store_put(self->node->store, wg_text(self->key.text), WG_KEY(note));
+    wg_buffer_t value = {0};
+    wg_buffer_byte(&value, note);
+    WG_MAP_EACH (entry, &self->last) {
+        if (note & OPEN)
+            break;
+        uint64_t topic;
+        memcpy(&topic, entry->key, sizeof topic);
+        uint8_t *bytes = wg_buffer_reserve(&value, ENTRY_BYTES);
+        wg_le_store(bytes, topic, 8);
+        wg_le_store(bytes + 8, *(const uint64_t *)entry->value, 8);
+        value.size += ENTRY_BYTES;
+    }
+    wg_store_put(self->node->store, wg_text(self->key.text), wg_buffer_bytes(&value));
+    wg_buffer_free(&value);
 }
 
 static void write_gap(wg_inbound_t *self, wg_gap_cause_t cause)
@@ -40,6 +69,10 @@ wg_inbound_t *wg_inbound_open(wg_node_t *node, const wg_mqtt_plan_t *plan,
     wg_buffer_t value = {0};
     wg_status_t status = wg_store_get(node->store, wg_text(self->key.text), &value);
     uint8_t note = value.size ? value.data[0] : status == WG_NOT_FOUND ? 0 : OPEN | HAD_SESSION;
+    /* An unretained route may have lost those records with its node. */
+    for (size_t at = 1; descriptor->retention.retained && at + ENTRY_BYTES <= value.size;
+         at += ENTRY_BYTES)
+        remember(self, wg_le_load(value.data + at, 8), wg_le_load(value.data + at + 8, 8));
     wg_buffer_free(&value);
     if (note & OPEN)
         write_gap(self, WG_GAP_RESTARTED);
@@ -79,8 +112,12 @@ static wg_batch_t *convert(const wg_schema_t *schema, wg_record_t record, wg_err
     return batch;
 }
 
-void wg_inbound_take(wg_inbound_t *self, const char *topic, wg_bytes_t payload)
+void wg_inbound_take(wg_inbound_t *self, const char *topic, wg_bytes_t payload, bool kept)
 {
+    uint64_t topic_hash = wg_hash(wg_text(topic)), message_hash = wg_hash(payload);
+    const uint64_t *last = wg_map_get(&self->last, WG_KEY(topic_hash));
+    if (kept && last && *last == message_hash)
+        return;
     const wg_descriptor_t *descriptor = self->descriptor;
     wg_record_t record = wg_record(payload);
     if (!descriptor->ordering.key_field[0]) {
@@ -95,7 +132,11 @@ void wg_inbound_take(wg_inbound_t *self, const char *topic, wg_bytes_t payload)
     else
         batch = descriptor->schema.type ? convert(descriptor->schema.type, record, &error)
                                         : wg_batch_of(&record);
-    if (!batch) {
+    if (batch) {
+        remember(self, topic_hash, message_hash);
+    } else {
+        /* It may fit the route once the file has been mended. */
+        free(wg_map_remove(&self->last, WG_KEY(topic_hash)));
         uint64_t count =
             ++*wg_counter(self->node->loop, "mqtt_refused_total{bridge=\"%s\"}", self->plan->name);
         if (!(count & (count - 1)))
@@ -120,5 +161,6 @@ void wg_inbound_close(wg_inbound_t *self)
 {
     wg_writer_close(self->writer);
     wg_buffer_free(&self->topic);
+    wg_map_clear(&self->last, free);
     free(self);
 }

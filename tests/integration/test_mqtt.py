@@ -132,6 +132,40 @@ def test_a_gap_marks_wherever_inbound_messages_may_have_been_lost(mesh):
     assert history(a, 4) == [1, 2, "restarted", 3, "link", 4]
 
 
+def test_a_retained_message_comes_once_unless_it_has_changed_or_may_be_lost(mesh):
+    deploy(mesh, f"in: [{{topic: t, route: {IN}}}]")
+    broker = start_broker(mesh)
+    send(mesh, 1, "-r")
+    a = mesh.node("a")
+    expected, connections = [], []
+
+    def connected(*news):
+        """Marks the end of what a connection has brought with a retained 1, published live."""
+        connections.append(news)
+        until(lambda: broker.err.count("SUBACK") == len(connections), "the bridge to subscribe")
+        send(mesh, 7)
+        send(mesh, 1, "-r")
+        expected.extend([*news, 7, 1])
+        assert history(a, len(expected) - expected.count("restarted")) == expected
+        until(lambda: broker.err.count("Received PUBACK from test-a-cloud")
+              == broker.err.count("Sending PUBLISH to test-a-cloud (d0, q1"), "the receipts")
+
+    connected(1)
+    a.run("reload")
+    connected()
+    a.stop()
+    a.start()
+    connected()
+    a.stop()
+    send(mesh, 2, "-r", "-q", 0)  # The broker queues no such message for a client that is away.
+    until(lambda: "(d0, q0, r1" in broker.err, "the broker to have it")
+    a.start()
+    connected(2)
+    a.kill()
+    a.start()
+    connected("restarted", 1)
+
+
 def certificate(mesh, name, host, signer=None):
     key, pem = mesh.folder / f"{name}.key", mesh.folder / f"{name}.pem"
     signed = ["-CA", mesh.folder / f"{signer}.pem", "-CAkey", mesh.folder / f"{signer}.key",

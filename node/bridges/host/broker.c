@@ -146,7 +146,7 @@ static void on_message(struct mosquitto *client, void *context,
     (void)client;
     wg_broker_t *self = context;
     self->events.received(self->events.context, message->topic,
-                          wg_bytes(message->payload, (size_t)message->payloadlen));
+                          wg_bytes(message->payload, (size_t)message->payloadlen), message->retain);
 }
 
 static int configure(wg_broker_t *self)

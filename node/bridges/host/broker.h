@@ -13,8 +13,9 @@ typedef struct {
     wg_callback_t *lost;
     /* Of the oldest message that was not yet. */
     wg_callback_t *acknowledged;
-    /* The library has acknowledged it already. */
-    void (*received)(void *context, const char *topic, wg_bytes_t payload);
+    /* The library has acknowledged it already. `kept` if it is a retained message that the broker
+     * sends because of the subscription, and not because it has been published. */
+    void (*received)(void *context, const char *topic, wg_bytes_t payload, bool kept);
     void *context;
 } wg_broker_events_t;
 

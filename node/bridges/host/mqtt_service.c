@@ -176,12 +176,12 @@ static void connect_when_noted(void *context)
         wg_store_when_synced(self->node->store, &self->connect);
 }
 
-static void on_received(void *context, const char *topic, wg_bytes_t payload)
+static void on_received(void *context, const char *topic, wg_bytes_t payload, bool kept)
 {
     bridge_t *self = context;
     for (size_t i = 0; i < self->plan->in_count; i++) {
         if (wg_broker_matches(self->broker, self->plan->in[i].topic, topic))
-            wg_inbound_take(self->in[i], topic, payload);
+            wg_inbound_take(self->in[i], topic, payload, kept);
     }
 }
 
