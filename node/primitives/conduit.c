@@ -5,6 +5,7 @@
 #include "core/base/text.h"
 #include "core/base/varint.h"
 #include "node/flow/item.h"
+#include "node/primitives/receipts.h"
 
 /* Output batches in one go, after which the node's other work gets a turn. */
 enum { STEPS_PER_PUMP = 64 };
@@ -18,6 +19,12 @@ static wg_shelf_t shelf_of(const wg_conduit_input_t *input)
 {
     const wg_conduit_t *conduit = input->conduit;
     return (wg_shelf_t){conduit->mesh->store, wg_route_id(&conduit->plan.output), input->route_id};
+}
+
+void wg_conduit_note_backlog(wg_conduit_t *conduit, bool waits)
+{
+    conduit->noted_backlog = waits;
+    wg_spool_note(shelf_of(conduit->inputs), waits);
 }
 
 static void move_to(wg_conduit_input_t *input, wg_cursor_t place)
@@ -76,6 +83,8 @@ static void emit(wg_conduit_input_t *input, wg_batch_t *batch, const wg_batch_t 
     batch->origin.kind = WG_PRODUCER_BRIDGE;
     batch->origin.incarnation = wg_hash(WG_KEY(recipe)) | 1;
     batch->ingest_ns = source->ingest_ns;
+    if (conduit->plan.spools && !conduit->noted_backlog)
+        wg_conduit_note_backlog(conduit, true);
     wg_writer_write(conduit->writer, batch);
 }
 
@@ -244,6 +253,8 @@ static void pump(void *context)
         wg_conduit_input_t *input = &conduit->inputs[i];
         if (input->moved && wg_keeps_marks(&conduit->plan))
             wg_mark_save(shelf_of(input), &input->progress);
+        if (input->moved && conduit->receipts)
+            wg_receipts_owe(conduit->receipts);
         input->moved = false;
     }
     int64_t watermark_ns = conduit->rounds ? WG_NO_TIME : wg_merge_watermark(conduit);
@@ -315,6 +326,8 @@ wg_conduit_t *wg_conduit_create(wg_mesh_t *mesh, const wg_conduit_plan_t *plan,
         open_input(conduit, i, former);
     if (plan->quorum.threshold)
         conduit->rounds = wg_rounds_create(conduit);
+    if (plan->spool_node[0])
+        conduit->receipts = wg_receipts_create(conduit);
     wake(conduit);
     return conduit;
 }
@@ -326,6 +339,7 @@ void wg_conduit_destroy(wg_conduit_t *conduit)
         wg_queue_clear(&conduit->inputs[i].ahead);
     }
     wg_rounds_destroy(conduit->rounds);
+    wg_receipts_destroy(conduit->receipts);
     wg_writer_close(conduit->writer);
     wg_task_cancel(&conduit->pump);
     wg_builder_free(&conduit->builder);

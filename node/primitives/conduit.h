@@ -32,7 +32,9 @@ struct wg_conduit {
     int64_t emitted_ns;       /* The latest time that a merge has passed. */
     wg_conduit_input_t *held; /* The input that a merge is waiting for, or NULL. */
     struct wg_rounds *rounds;
-    wg_cuts_t cuts; /* Of a scatter's part. */
+    wg_cuts_t cuts;     /* Of a scatter's part. */
+    bool noted_backlog; /* In this run, and since the last receipt for all of its spool. */
+    struct wg_receipts *receipts;
     wg_conduit_input_t inputs[];
 };
 
@@ -44,6 +46,8 @@ size_t wg_conduit_buffered(const wg_conduit_t *conduit);
 /* WG_NO_TIME if the head has lost its time, so that it waits for nothing. */
 int64_t wg_conduit_head_time(const wg_conduit_input_t *input);
 
+/* For one that writes a spool; see receipts.h. */
+void wg_conduit_note_backlog(wg_conduit_t *conduit, bool waits);
 /* A key of the conduit's own in the store, valid until the next. */
 wg_bytes_t wg_conduit_key(wg_conduit_t *conduit, const char *folder, wg_bytes_t name);
 /* Where an input's head is. */

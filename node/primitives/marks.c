@@ -80,6 +80,13 @@ wg_cuts_t wg_cuts_load(wg_shelf_t shelf)
     return cuts;
 }
 
+void wg_spool_note(wg_shelf_t shelf, bool waits)
+{
+    wg_buffer_t value = {0};
+    wg_varint_put(&value, waits);
+    put(shelf, "spool", &value);
+}
+
 /* Offsets go on from epoch to epoch, unless the input has lost its store. */
 static bool ends(const wg_cut_t *cut, wg_cursor_t from, wg_cursor_t to)
 {
@@ -156,7 +163,10 @@ static bool leaves_records(wg_shelf_t shelf, wg_cursor_t front, bool retained)
     bool known = wg_mark_load(shelf, &mark) || retained;
     wg_cuts_t cuts = wg_cuts_load(shelf);
     free(cuts.list.items);
-    return cuts.owes_gap || (known && mark.next.offset < front.offset);
+    wg_buffer_t note = get(shelf, "spool");
+    bool spooled = note.size && note.data[0];
+    wg_buffer_free(&note);
+    return cuts.owes_gap || spooled || (known && mark.next.offset < front.offset);
 }
 
 static void recut_part(wg_shelf_t shelf, const wg_conduit_plan_t *plan, const roster_t *before,
@@ -181,11 +191,22 @@ static void recut_part(wg_shelf_t shelf, const wg_conduit_plan_t *plan, const ro
     free(cuts.list.items);
 }
 
+/* The part that tells of what a former one has left: itself, if that was its spool. */
+static size_t heir_of(uint64_t former_id, const wg_conduit_plan_t *const *parts, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        wg_route_t spool = wg_spool_of(&parts[i]->output);
+        if (wg_route_id(&spool) == former_id)
+            return i;
+    }
+    return 0;
+}
+
 bool wg_scatter_recut(wg_store_t *store, const wg_conduit_plan_t *const *parts, size_t count)
 {
     wg_shelf_t shelf = {store, .input_id = wg_route_id(parts[0]->inputs)};
     roster_t now = {.count = count};
-    bool marked = false, owes_gap = false;
+    bool marked = false, owes_gap[WG_CONDUIT_INPUTS_MAX] = {false};
     for (size_t i = 0; i < count; i++) {
         now.ids[i] = wg_route_id(&parts[i]->output);
         marked |= wg_keeps_marks(parts[i]);
@@ -196,12 +217,13 @@ bool wg_scatter_recut(wg_store_t *store, const wg_conduit_plan_t *const *parts, 
         front = find_front(shelf, before.count ? &before : &now);
     for (size_t i = 0; i < before.count; i++) {
         shelf.output_id = before.ids[i];
-        owes_gap |= !lists(&now, before.ids[i]) &&
-                    leaves_records(shelf, front.next, parts[0]->retained_inputs);
+        if (!lists(&now, before.ids[i]) &&
+            leaves_records(shelf, front.next, parts[0]->retained_inputs))
+            owes_gap[heir_of(before.ids[i], parts, count)] = true;
     }
     for (size_t i = 0; i < count; i++) {
         shelf.output_id = now.ids[i];
-        recut_part(shelf, parts[i], &before, &front, owes_gap && !i);
+        recut_part(shelf, parts[i], &before, &front, owes_gap[i]);
     }
-    return owes_gap;
+    return owes_gap[0];
 }

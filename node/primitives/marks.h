@@ -2,6 +2,7 @@
  *
  *   input/INPUT-ID   its mark in that input
  *   cuts/INPUT-ID    for a part of a scatter, the splits that it has yet to apply
+ *   spool/INPUT-ID   for a part's spool, a byte: 1 if some of it may not have been carried away
  *
  * A scatter lists the ids of its parts under the id of its input and "parts/NAME". */
 #pragma once
@@ -45,7 +46,7 @@ typedef struct {
  * would go to two parts or to none. So a part that is behind keeps its former split up to there. */
 typedef struct {
     WG_VECTOR(wg_cut_t) list; /* Oldest first. */
-    bool owes_gap;            /* For the records of a part that was removed while it was behind. */
+    bool owes_gap;            /* For the records of a part that was removed before it had them. */
 } wg_cuts_t;
 
 void wg_cuts_save(wg_shelf_t shelf, const wg_cuts_t *cuts);
@@ -54,6 +55,9 @@ wg_cuts_t wg_cuts_load(wg_shelf_t shelf);
 /* Drops the former splits that end as a part goes from one place to the next. False if none. */
 bool wg_cuts_pass(wg_cuts_t *cuts, wg_cursor_t from, wg_cursor_t to);
 
+void wg_spool_note(wg_shelf_t shelf, bool waits);
+
 /* Before the parts of one scatter are made: brings their marks and cuts to this plan, which begins
- * where the furthest part has got. True if the first part now owes a gap. */
+ * where the furthest part has got. True if the first part now owes a gap. A part that has come to
+ * this node owes its own. */
 bool wg_scatter_recut(wg_store_t *store, const wg_conduit_plan_t *const *parts, size_t count);

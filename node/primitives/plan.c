@@ -222,19 +222,25 @@ static wg_conduit_plan_t *add_conduit(wg_primitives_t *all, const wg_primitive_t
     return conduit;
 }
 
-/* A part for another node is cut here and spooled, so that only it crosses the link. The spool
- * is named for its destination, so what waits in it goes there however the scatter changes. */
+wg_route_t wg_spool_of(const wg_route_t *destination)
+{
+    wg_route_t name = {WG_PLANE_READ, WG_LAYER_INTERNAL,          "scatter",
+                       "part",        .variant = WG_VARIANT_META, .version = 1};
+    snprintf(name.stream, sizeof name.stream, "p%016llx",
+             (unsigned long long)wg_route_id(destination));
+    return name;
+}
+
+/* A part for another node is cut here and spooled, so that only it crosses the link. */
 static wg_status_t plan_part(wg_deployment_t *deployment, wg_primitives_t *all,
                              const wg_primitive_t *primitive, uint32_t part, wg_error_t *error)
 {
     const wg_descriptor_t *source = primitive->sources[0]->descriptor;
     const wg_descriptor_t *output = primitive->outputs[part]->descriptor;
     const char *node = primitive->conduit.node[0] ? primitive->conduit.node : source->identity.node;
-    if (strcmp(output->identity.node, node) != 0) {
-        wg_route_t name = {WG_PLANE_READ, WG_LAYER_INTERNAL,          "scatter",
-                           "part",        .variant = WG_VARIANT_META, .version = 1};
-        snprintf(name.stream, sizeof name.stream, "p%016llx",
-                 (unsigned long long)wg_route_id(&output->identity.route));
+    bool spools = strcmp(output->identity.node, node) != 0;
+    if (spools) {
+        wg_route_t name = wg_spool_of(&output->identity.route);
         wg_planned_route_t *spool = wg_deployment_imply(deployment, &name, primitive->to);
         WG_TRY(wg_deployment_claim(
             spool, &(wg_claim_t){primitive->conduit.name, WG_PRODUCER_BRIDGE}, error));
@@ -244,6 +250,7 @@ static wg_status_t plan_part(wg_deployment_t *deployment, wg_primitives_t *all,
         spool->descriptor->visibility.level = WG_EXPORT_PRIVATE;
         wg_conduit_plan_t *carrier = add_conduit(all, primitive, output);
         carrier->inputs[0] = name;
+        WG_SET_TEXT(carrier->spool_node, node);
         carrier->retained_inputs = spool->descriptor->retention.retained;
         memset(&carrier->split, 0, sizeof carrier->split);
         wg_deployment_edge(deployment, &source->identity.route, &name, false, primitive->yaml);
@@ -251,6 +258,7 @@ static wg_status_t plan_part(wg_deployment_t *deployment, wg_primitives_t *all,
         output = spool->descriptor;
     }
     wg_conduit_plan_t *conduit = add_conduit(all, primitive, output);
+    conduit->spools = spools;
     conduit->split.part = part;
     conduit->split.parts = (uint32_t)primitive->output_count;
     conduit->split.least = part ? primitive->bounds[part - 1] : -INFINITY;

@@ -39,6 +39,8 @@ typedef struct {
     wg_taints_t taints;       /* Added to every record. */
 
     wg_split_plan_t split;
+    bool spools;                   /* Its output is the spool of a part on another node. */
+    char spool_node[WG_NAME_SIZE]; /* If its input is such a spool, where that is. */
 
     struct {
         wg_merge_order_t order;
@@ -54,6 +56,10 @@ typedef struct {
         bool last_vote_counts, reports_ties, in_opening_order;
     } quorum;
 } wg_conduit_plan_t;
+
+/* The private route in which a scatter's node keeps a part for another node. It is named for its
+ * destination, so what waits in it goes there however the scatter changes. */
+wg_route_t wg_spool_of(const wg_route_t *destination);
 
 typedef struct wg_primitive wg_primitive_t;
 

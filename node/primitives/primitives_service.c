@@ -1,7 +1,8 @@
 /* Runs this node's conduits of the deployment's `primitives:`. */
 #include <stdio.h>
 
-#include "node/primitives/conduit.h"
+#include "mesh/calls.h"
+#include "node/primitives/receipts.h"
 #include "node/query/provider.h"
 
 typedef WG_VECTOR(wg_conduit_t *) conduits_t;
@@ -159,10 +160,19 @@ static void reload(void *context, const void *config)
     free(old.items);
 }
 
+static void on_receipt(void *context, wg_request_t *request)
+{
+    const state_t *state = context;
+    for (size_t i = 0; i < state->conduits.count; i++)
+        wg_receipt_take(state->conduits.items[i], request->body);
+    wg_request_reply(request, (wg_bytes_t){0});
+}
+
 static wg_status_t start(wg_node_t *node, const void *config, void **out, wg_error_t *error)
 {
     state_t *state = *out = WG_NEW(state_t);
     *state = (state_t){.node = node, .provider = {.report = report, .context = state}};
+    wg_mesh_serve(node->mesh, &(wg_handler_t){WG_RECEIPT_SERVICE, on_receipt, state});
     WG_TRY(prepare(state, config, error));
     wg_provider_add(node, &state->provider);
     reload(state, config);
@@ -173,6 +183,7 @@ static void stop(void *context)
 {
     state_t *state = context;
     wg_list_remove(&state->provider.link);
+    wg_mesh_withdraw(state->node->mesh, WG_RECEIPT_SERVICE);
     reload(state, &(wg_primitives_t){0});
     free(state);
 }

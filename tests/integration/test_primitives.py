@@ -325,3 +325,33 @@ def test_what_waits_for_a_part_on_another_node_follows_it_to_its_new_place(mesh)
     a.start().run("pub", TEXT, input=numbered(4, 6))
     b = mesh.node("b")
     assert [read(b, part, 3).lines for part in (OUT, OTHER)] == [["0", "2", "5"], ["1", "3", "4"]]
+
+
+@pytest.mark.parametrize("waits", [False, True], ids=["arrived", "waiting"])
+@pytest.mark.parametrize("change, how", [
+    ("removed", "reload"), ("removed", "crash"), ("moved", "reload"), ("moved", "crash")])
+def test_a_gap_tells_of_what_is_left_waiting_for_another_node(mesh, change, how, waits):
+    scatter = f"kind: scatter, from: {TEXT}, partition: {{function: round_robin}}, to: "
+    third, synced = "read.logical.x.x.third", f"  {LIVE}.v2: {{node: a, retain: true}}\n"
+    deploy(mesh, scatter + f"[{OTHER}, {OUT}]", routes=synced + f"  {OUT}: {{node: b}}\n")
+    a, b = mesh.up("a", "b")
+    a.run("pub", TEXT, input=numbered(0, 2))
+    until(lambda: a.counter("scatter_spools_emptied_total"), "the receipt")
+    b.stop()
+    a.run("pub", TEXT, input=numbered(2, 4 if waits else 3))
+    read(a, OTHER, 2)
+    until(lambda: [row["records"] for row in a.rows("writers", "read.internal.*", status=None)]
+          == [1 + waits])
+    a.run("pub", f"{LIVE}.v2", input="What came before this is synced too.\n")
+    parts = [OTHER, third if change == "removed" else OUT]
+    deploy(mesh, scatter + str(parts), routes=synced)
+    if how == "reload":
+        a.run("reload")
+    else:
+        a.kill()
+        a.start()
+    a.run("pub", TEXT, input="x\nx\n")
+    for part in parts:
+        until(lambda: "x" in a.run("replay", part, status=None).lines)
+    assert [[row["cause"] for row in a.rows("gaps", part, status=None)] for part in parts] == [
+        ["upstream"] * (waits and change == told) for told in ("removed", "moved")]
