@@ -15,7 +15,7 @@ static const char *after(const char *text)
     return text + strlen(text) + 1;
 }
 
-static const char *past_copies(const wg_claim_t *claim)
+static const char *past_copies(const wg_catalog_claim_t *claim)
 {
     const char *end = claim->texts;
     for (unsigned i = 0; i <= claim->copy_count; i++)
@@ -23,15 +23,15 @@ static const char *past_copies(const wg_claim_t *claim)
     return end;
 }
 
-static wg_claim_t **bucket_of(const wg_catalog_t *catalog, uint32_t hash)
+static wg_catalog_claim_t **bucket_of(const wg_catalog_t *catalog, uint32_t hash)
 {
     return &catalog->buckets[hash & (catalog->bucket_count - 1)];
 }
 
 /* At the end of its chain: the older of two claims stays first. */
-static void link_claim(wg_catalog_t *catalog, wg_claim_t *claim)
+static void link_claim(wg_catalog_t *catalog, wg_catalog_claim_t *claim)
 {
-    wg_claim_t **at = bucket_of(catalog, claim->hash);
+    wg_catalog_claim_t **at = bucket_of(catalog, claim->hash);
     while (*at)
         at = &(*at)->chain;
     claim->chain = NULL;
@@ -40,12 +40,12 @@ static void link_claim(wg_catalog_t *catalog, wg_claim_t *claim)
 
 static void grow(wg_catalog_t *catalog)
 {
-    wg_claim_t **old = catalog->buckets;
+    wg_catalog_claim_t **old = catalog->buckets;
     size_t old_count = catalog->bucket_count;
     catalog->bucket_count = old_count ? old_count * 4 : 32;
-    catalog->buckets = wg_alloc(catalog->bucket_count * sizeof(wg_claim_t *));
+    catalog->buckets = wg_alloc(catalog->bucket_count * sizeof(wg_catalog_claim_t *));
     for (size_t i = 0; i < old_count; i++) {
-        for (wg_claim_t *claim = old[i], *next; claim; claim = next) {
+        for (wg_catalog_claim_t *claim = old[i], *next; claim; claim = next) {
             next = claim->chain;
             link_claim(catalog, claim);
         }
@@ -59,12 +59,12 @@ static void changed(wg_catalog_t *catalog, const char *route)
     wg_task_soon(&catalog->report);
 }
 
-static bool claims_route(const wg_claim_t *claim, uint32_t hash, const char *route)
+static bool claims_route(const wg_catalog_claim_t *claim, uint32_t hash, const char *route)
 {
     return claim->hash == hash && strcmp(claim->texts, route) == 0;
 }
 
-static bool same_claim(const wg_claim_t *a, const wg_claim_t *b)
+static bool same_claim(const wg_catalog_claim_t *a, const wg_catalog_claim_t *b)
 {
     const char *x = a->texts, *y = b->texts;
     bool same = a->retained == b->retained && a->copy_count == b->copy_count;
@@ -75,10 +75,10 @@ static bool same_claim(const wg_claim_t *a, const wg_claim_t *b)
 }
 
 /* Takes the place of the owner's previous claim to the route, if it has one. */
-static void insert(wg_catalog_t *catalog, wg_claim_t *claim)
+static void insert(wg_catalog_t *catalog, wg_catalog_claim_t *claim)
 {
     claim->hash = (uint32_t)wg_hash(wg_text(claim->texts));
-    for (wg_claim_t **at = bucket_of(catalog, claim->hash); *at; at = &(*at)->chain) {
+    for (wg_catalog_claim_t **at = bucket_of(catalog, claim->hash); *at; at = &(*at)->chain) {
         if ((*at)->owner == claim->owner && claims_route(*at, claim->hash, claim->texts)) {
             if (!same_claim(*at, claim))
                 changed(catalog, claim->texts);
@@ -94,9 +94,9 @@ static void insert(wg_catalog_t *catalog, wg_claim_t *claim)
 }
 
 /* Does nothing to a claim that has been replaced. */
-static void withdraw(wg_catalog_t *catalog, const wg_claim_t *claim)
+static void withdraw(wg_catalog_t *catalog, const wg_catalog_claim_t *claim)
 {
-    for (wg_claim_t **at = bucket_of(catalog, claim->hash); *at; at = &(*at)->chain) {
+    for (wg_catalog_claim_t **at = bucket_of(catalog, claim->hash); *at; at = &(*at)->chain) {
         if (*at == claim) {
             *at = claim->chain;
             catalog->claim_count--;
@@ -106,7 +106,7 @@ static void withdraw(wg_catalog_t *catalog, const wg_claim_t *claim)
     }
 }
 
-static int standing(const wg_catalog_t *catalog, const wg_claim_t *claim)
+static int standing(const wg_catalog_t *catalog, const wg_catalog_claim_t *claim)
 {
     if (!claim->owner)
         return 0;
@@ -116,16 +116,16 @@ static int standing(const wg_catalog_t *catalog, const wg_claim_t *claim)
 }
 
 /* The claim that stands, and another of a present node. */
-static const wg_claim_t *judge(const wg_catalog_t *catalog, const char *route,
-                               const wg_claim_t **rival)
+static const wg_catalog_claim_t *judge(const wg_catalog_t *catalog, const char *route,
+                                       const wg_catalog_claim_t **rival)
 {
     uint32_t hash = (uint32_t)wg_hash(wg_text(route));
-    const wg_claim_t *best = NULL;
+    const wg_catalog_claim_t *best = NULL;
     *rival = NULL;
-    for (const wg_claim_t *claim = *bucket_of(catalog, hash); claim; claim = claim->chain) {
+    for (const wg_catalog_claim_t *claim = *bucket_of(catalog, hash); claim; claim = claim->chain) {
         if (!claims_route(claim, hash, route))
             continue;
-        const wg_claim_t *loser = claim;
+        const wg_catalog_claim_t *loser = claim;
         if (!best || standing(catalog, claim) > standing(catalog, best)) {
             loser = best;
             best = claim;
@@ -136,8 +136,8 @@ static const wg_claim_t *judge(const wg_catalog_t *catalog, const char *route,
     return best;
 }
 
-static void describe(const wg_claim_t *claim, const wg_claim_t *rival, wg_listing_t *listing,
-                     const char **copies)
+static void describe(const wg_catalog_claim_t *claim, const wg_catalog_claim_t *rival,
+                     wg_listing_t *listing, const char **copies)
 {
     const char *text = after(claim->texts);
     for (size_t i = 0; i < claim->copy_count; i++, text = after(text))
@@ -152,7 +152,7 @@ static void describe(const wg_claim_t *claim, const wg_claim_t *rival, wg_listin
 
 const wg_listing_t *wg_catalog_find(const wg_catalog_t *catalog, const char *route)
 {
-    const wg_claim_t *rival, *claim = judge(catalog, route, &rival);
+    const wg_catalog_claim_t *rival, *claim = judge(catalog, route, &rival);
     if (!claim)
         return NULL;
     struct wg_listings *listings = catalog->listings;
@@ -169,7 +169,8 @@ void wg_catalog_each(const wg_catalog_t *catalog,
                      void (*visit)(void *context, const wg_listing_t *listing), void *context)
 {
     for (size_t i = 0; i < catalog->bucket_count; i++) {
-        for (const wg_claim_t *claim = catalog->buckets[i], *rival; claim; claim = claim->chain) {
+        for (const wg_catalog_claim_t *claim = catalog->buckets[i], *rival; claim;
+             claim = claim->chain) {
             if (judge(catalog, claim->texts, &rival) != claim)
                 continue;
             wg_listing_t listing;
@@ -182,7 +183,7 @@ void wg_catalog_each(const wg_catalog_t *catalog,
 
 static void report_rival(wg_catalog_t *catalog, const char *route)
 {
-    const wg_claim_t *rival, *own = wg_map_get(&catalog->local, wg_text(route));
+    const wg_catalog_claim_t *rival, *own = wg_map_get(&catalog->local, wg_text(route));
     if (!own || !own->owner || !judge(catalog, route, &rival) || !rival) {
         wg_map_remove(&catalog->rivals, wg_text(route));
         return;
@@ -233,15 +234,16 @@ void wg_claims_settled(wg_catalog_t *catalog)
 void wg_claims_review(wg_catalog_t *catalog, const wg_holding_t *holding)
 {
     for (size_t i = 0; i < holding->count; i++) {
-        const wg_claim_t *claim = &holding->claims[i];
-        for (wg_claim_t *other = *bucket_of(catalog, claim->hash); other; other = other->chain) {
+        const wg_catalog_claim_t *claim = &holding->claims[i];
+        for (wg_catalog_claim_t *other = *bucket_of(catalog, claim->hash); other;
+             other = other->chain) {
             if (other != claim && other->owner && claims_route(other, claim->hash, claim->texts))
                 changed(catalog, claim->texts);
         }
     }
 }
 
-static void encode_claim(const wg_claim_t *claim, wg_buffer_t *scratch, wg_buffer_t *out)
+static void encode_claim(const wg_catalog_claim_t *claim, wg_buffer_t *scratch, wg_buffer_t *out)
 {
     scratch->size = 0;
     wg_pb_bytes(scratch, ROUTE_FIELD, wg_text(claim->texts));
@@ -253,13 +255,13 @@ static void encode_claim(const wg_claim_t *claim, wg_buffer_t *scratch, wg_buffe
 }
 
 /* The version is a sum over the claims, so a restart with the same routes costs nobody a pull. */
-static uint64_t weight(const wg_claim_t *claim)
+static uint64_t weight(const wg_catalog_claim_t *claim)
 {
     return wg_hash(wg_bytes(claim->texts, (size_t)(past_copies(claim) - claim->texts))) +
            claim->retained;
 }
 
-static bool is_claim_for(const wg_claim_t *claim, const wg_fellow_t *node)
+static bool is_claim_for(const wg_catalog_claim_t *claim, const wg_fellow_t *node)
 {
     return claim->owner ? claim->owner == node : strcmp(past_copies(claim), node->name) == 0;
 }
@@ -285,7 +287,7 @@ void wg_claims_encode(const wg_catalog_t *catalog, const wg_fellow_t *owner, wg_
 }
 
 /* Appends its texts, which are shorter than the message. */
-static bool decode_claim(wg_bytes_t message, wg_claim_t *claim, char **texts)
+static bool decode_claim(wg_bytes_t message, wg_catalog_claim_t *claim, char **texts)
 {
     claim->texts = *texts;
     bool named = false;
@@ -331,7 +333,7 @@ bool wg_claims_replace(wg_catalog_t *catalog, wg_fellow_t *owner, uint64_t versi
         count++;
         text_bytes += field.bytes.size;
     }
-    wg_claim_t *claims = wg_alloc(count * sizeof *claims + text_bytes), *claim = claims;
+    wg_catalog_claim_t *claims = wg_alloc(count * sizeof *claims + text_bytes), *claim = claims;
     char *texts = (char *)(claims + count);
     for (wg_pb_field_t field; wg_pb_take(&message, &field);) {
         if (field.number == CLAIMS_FIELD && !decode_claim(field.bytes, claim++, &texts)) {
@@ -353,10 +355,10 @@ bool wg_claims_replace(wg_catalog_t *catalog, wg_fellow_t *owner, uint64_t versi
     return true;
 }
 
-static void set_local(wg_catalog_t *catalog, const char *route, wg_claim_t *claim)
+static void set_local(wg_catalog_t *catalog, const char *route, wg_catalog_claim_t *claim)
 {
-    wg_claim_t *old = claim ? wg_map_put(&catalog->local, wg_text(route), claim)
-                            : wg_map_remove(&catalog->local, wg_text(route));
+    wg_catalog_claim_t *old = claim ? wg_map_put(&catalog->local, wg_text(route), claim)
+                                    : wg_map_remove(&catalog->local, wg_text(route));
     if (claim)
         insert(catalog, claim);
     if (old)
@@ -383,8 +385,8 @@ void wg_catalog_put(wg_catalog_t *catalog, const wg_descriptor_t *descriptor)
     const char *node = descriptor->identity.node;
     wg_buffer_append(&texts, node, strlen(node) + 1);
 
-    wg_claim_t *claim = wg_alloc(sizeof *claim + texts.size);
-    *claim = (wg_claim_t){
+    wg_catalog_claim_t *claim = wg_alloc(sizeof *claim + texts.size);
+    *claim = (wg_catalog_claim_t){
         .owner = strcmp(node, catalog->mesh->node) == 0 ? catalog->membership->self : NULL,
         .texts = memcpy(claim + 1, texts.data, texts.size),
         .copy_count = (uint8_t)descriptor->retention.copy_count,

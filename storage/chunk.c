@@ -40,7 +40,7 @@ void wg_extent_extend(wg_extent_t *extent, const wg_batch_t *batch)
         extent->utc_ns = WG_NO_TIME;
 }
 
-void wg_chunk_begin_entry(wg_chunk_t *chunk, const wg_batch_t *batch)
+void wg_chunk_begin_entry(wg_log_chunk_t *chunk, const wg_batch_t *batch)
 {
     if (!chunk->bytes.size) {
         chunk->context = (wg_batch_context_t){0};

@@ -216,7 +216,7 @@ bool wg_log_was_cut_short(const wg_log_t *log)
 
 void wg_eviction_apply(wg_log_t *log)
 {
-    wg_place_t until = log->evicted.until;
+    wg_log_place_t until = log->evicted.until;
     log->evicting = log->evicted;
     if (until.span < log->first_span || until.span - log->first_span >= log->spans.count)
         return;

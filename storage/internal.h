@@ -19,7 +19,7 @@ typedef struct {
     wg_extent_t extent;
     wg_buffer_t bytes;
     wg_batch_context_t context;
-} wg_chunk_t;
+} wg_log_chunk_t;
 
 /* A chunk on its way to the disk, kept for readers of what the journal already made durable. */
 typedef struct {
@@ -37,10 +37,10 @@ typedef struct {
 /* A place in a log. Spans are numbered in the order that they began, and keep their numbers. */
 typedef struct {
     uint64_t span, offset;
-} wg_place_t;
+} wg_log_place_t;
 
 typedef struct {
-    wg_place_t until;
+    wg_log_place_t until;
     uint64_t bytes; /* Since the log was made. */
     bool forced;    /* The last eviction was for a full disk, not by the log's limits. */
 } wg_evicted_t;
@@ -56,10 +56,10 @@ struct wg_log {
 
     WG_VECTOR(wg_span_t) spans;
     uint64_t first_span; /* The number of spans.items[0]. */
-    wg_place_t committing, durable;
+    wg_log_place_t committing, durable;
     bool has_durable;
 
-    wg_chunk_t open;
+    wg_log_chunk_t open;
     int64_t opened_utc_ns;  /* Of the open chunk's first records. */
     wg_queue_t unjournaled; /* The batches of the open chunk that no commit has taken. */
     uint64_t first_journal; /* The oldest journal value that the open chunk needs. */
@@ -152,7 +152,7 @@ wg_batch_t *wg_entry_take(wg_batch_context_t *context, wg_bytes_t *in, wg_blob_t
 /* Adds the next batch of a chunk. An extent that ends at 0 is empty. */
 void wg_extent_extend(wg_extent_t *extent, const wg_batch_t *batch);
 /* As wg_entry_begin, and extends the chunk's extent. */
-void wg_chunk_begin_entry(wg_chunk_t *chunk, const wg_batch_t *batch);
+void wg_chunk_begin_entry(wg_log_chunk_t *chunk, const wg_batch_t *batch);
 /* Whether a chunk of that size wastes little of its last page. */
 bool wg_chunk_packs_well(size_t size);
 

@@ -6,9 +6,9 @@
  * fill a chunk at the common pace. A log that is slower is sealed early. */
 enum { BASE_BYTES = 512 << 10, BYTES_PER_LOG = 16 << 10, ENTRY_COST = 32, ID_BYTES = 8 };
 
-static wg_key_t key_of(uint64_t serial)
+static wg_store_key_t key_of(uint64_t serial)
 {
-    wg_key_t key = wg_key_of(WG_KEY_JOURNAL);
+    wg_store_key_t key = wg_key_of(WG_KEY_JOURNAL);
     wg_key_add(&key, serial);
     return key;
 }
@@ -50,7 +50,7 @@ static void trim(wg_store_t *store)
                 return;
             wg_log_seal(log);
         }
-        wg_key_t key = key_of(entry->serial);
+        wg_store_key_t key = key_of(entry->serial);
         wg_kv_erase(&store->staged.txn, wg_key_bytes(&key));
         forget(store, entry);
     }
@@ -73,7 +73,7 @@ void wg_journal_write(wg_store_t *store)
         }
     }
     if (value.size) {
-        wg_key_t key = key_of(store->next_journal);
+        wg_store_key_t key = key_of(store->next_journal);
         wg_kv_put(&store->staged.txn, wg_key_bytes(&key), wg_buffer_bytes(&value));
         remember(store, store->next_journal, value.size);
     }

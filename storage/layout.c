@@ -3,12 +3,12 @@
 /* Makes signed times sort as unsigned ones. */
 #define TIME_BIAS (UINT64_C(1) << 63)
 
-wg_key_t wg_key_of(uint8_t kind)
+wg_store_key_t wg_key_of(uint8_t kind)
 {
-    return (wg_key_t){{kind}, 1};
+    return (wg_store_key_t){{kind}, 1};
 }
 
-void wg_key_add(wg_key_t *key, uint64_t number)
+void wg_key_add(wg_store_key_t *key, uint64_t number)
 {
     for (int shift = 56; shift >= 0; shift -= 8)
         key->data[key->size++] = (uint8_t)(number >> shift);
@@ -22,17 +22,17 @@ uint64_t wg_key_number(wg_bytes_t key, size_t at)
     return number;
 }
 
-wg_key_t wg_key_of_log(uint64_t route_id, uint8_t part)
+wg_store_key_t wg_key_of_log(uint64_t route_id, uint8_t part)
 {
-    wg_key_t key = wg_key_of(WG_KEY_LOG);
+    wg_store_key_t key = wg_key_of(WG_KEY_LOG);
     wg_key_add(&key, route_id);
     key.data[key.size++] = part;
     return key;
 }
 
-wg_key_t wg_key_of_chunk(uint64_t route_id, const wg_extent_t *extent)
+wg_store_key_t wg_key_of_chunk(uint64_t route_id, const wg_extent_t *extent)
 {
-    wg_key_t key = wg_key_of(WG_KEY_CHUNK);
+    wg_store_key_t key = wg_key_of(WG_KEY_CHUNK);
     wg_key_add(&key, route_id);
     wg_key_add(&key, extent->epoch);
     wg_key_add(&key, extent->end);
@@ -41,7 +41,7 @@ wg_key_t wg_key_of_chunk(uint64_t route_id, const wg_extent_t *extent)
     return key;
 }
 
-wg_key_t wg_key_before_chunk(uint64_t route_id, wg_cursor_t at)
+wg_store_key_t wg_key_before_chunk(uint64_t route_id, wg_cursor_t at)
 {
     return wg_key_of_chunk(route_id, &(wg_extent_t){at.epoch, at.offset + 1, 0, WG_NO_TIME});
 }
@@ -76,7 +76,7 @@ static bool visit_chunk(void *context, wg_bytes_t key, wg_bytes_t stored)
 void wg_chunks_scan(wg_kv_t *kv, uint64_t route_id, wg_cursor_t from, wg_chunk_visit_t *visit,
                     void *context)
 {
-    wg_key_t start = wg_key_before_chunk(route_id, from);
+    wg_store_key_t start = wg_key_before_chunk(route_id, from);
     chunk_scan_t scan = {wg_bytes(start.data, WG_CHUNK_PREFIX_BYTES), visit, context};
     kv->scan(kv, wg_key_bytes(&start), visit_chunk, &scan);
 }

@@ -38,20 +38,20 @@ typedef struct {
 typedef struct {
     uint8_t data[WG_CHUNK_KEY_BYTES];
     size_t size;
-} wg_key_t;
+} wg_store_key_t;
 
-static inline wg_bytes_t wg_key_bytes(const wg_key_t *key)
+static inline wg_bytes_t wg_key_bytes(const wg_store_key_t *key)
 {
     return wg_bytes(key->data, key->size);
 }
 
-wg_key_t wg_key_of(uint8_t kind);
-void wg_key_add(wg_key_t *key, uint64_t number);
+wg_store_key_t wg_key_of(uint8_t kind);
+void wg_key_add(wg_store_key_t *key, uint64_t number);
 uint64_t wg_key_number(wg_bytes_t key, size_t at);
-wg_key_t wg_key_of_log(uint64_t route_id, uint8_t part);
-wg_key_t wg_key_of_chunk(uint64_t route_id, const wg_extent_t *extent);
+wg_store_key_t wg_key_of_log(uint64_t route_id, uint8_t part);
+wg_store_key_t wg_key_of_chunk(uint64_t route_id, const wg_extent_t *extent);
 /* Sorts just before the chunk that holds `at`, or the next one. */
-wg_key_t wg_key_before_chunk(uint64_t route_id, wg_cursor_t at);
+wg_store_key_t wg_key_before_chunk(uint64_t route_id, wg_cursor_t at);
 /* False if it is not the key of a chunk. */
 bool wg_key_parse_chunk(wg_bytes_t key, uint64_t *route_id, wg_extent_t *extent);
 

@@ -108,7 +108,7 @@ uint64_t wg_log_bytes(const wg_log_t *log)
 }
 
 /* Stages the chunk, with `tail` after its bytes, and empties it. */
-static void write_chunk(wg_log_t *log, wg_chunk_t *chunk, wg_kv_piece_t tail)
+static void write_chunk(wg_log_t *log, wg_log_chunk_t *chunk, wg_kv_piece_t tail)
 {
     wg_store_t *store = log->store;
     wg_sealed_t *sealed = WG_NEW(wg_sealed_t);
@@ -118,7 +118,7 @@ static void write_chunk(wg_log_t *log, wg_chunk_t *chunk, wg_kv_piece_t tail)
     memcpy(sealed->bytes->data, chunk->bytes.data, chunk->bytes.size);
     wg_list_append(&log->sealed, &sealed->link);
 
-    wg_key_t key = wg_key_of_chunk(log->id, &chunk->extent);
+    wg_store_key_t key = wg_key_of_chunk(log->id, &chunk->extent);
     wg_kv_piece_t head = {wg_bytes(sealed->bytes->data, sealed->bytes->size), sealed->bytes};
     wg_kv_put_pieces(&store->staged.txn, wg_key_bytes(&key), head, tail);
     sealed->cost = wg_chunk_cost(head.bytes.size + tail.bytes.size + WG_KV_CHECKSUM_BYTES);
@@ -156,7 +156,7 @@ static void forget_oldest_incarnation(wg_log_t *log)
     memcpy(&incarnation, WG_OWNER(log->sequences.entries.first, wg_entry_t, link)->key,
            sizeof incarnation);
     free(wg_map_remove(&log->sequences, WG_KEY(incarnation)));
-    wg_key_t key = wg_key_of_log(log->id, WG_PART_SEQUENCE);
+    wg_store_key_t key = wg_key_of_log(log->id, WG_PART_SEQUENCE);
     wg_key_add(&key, incarnation);
     wg_kv_erase(&log->store->staged.txn, wg_key_bytes(&key));
     wg_log_change_head(log);
@@ -241,7 +241,7 @@ void wg_log_take(wg_log_t *log, wg_kv_txn_t *txn)
     log->head_changed = false;
     if (log->spans.count)
         log->committing =
-            (wg_place_t){log->first_span + log->spans.count - 1, wg_log_last_span(log)->end};
+            (wg_log_place_t){log->first_span + log->spans.count - 1, wg_log_last_span(log)->end};
     else
         log->committing.span = UINT64_MAX;
 }
@@ -320,7 +320,7 @@ void wg_log_repair(wg_log_t *log, const wg_queue_t *batches)
     wg_chunks_scan(log->store->kv, log->id, from, visit_overlap, &overlap);
     log->written_bytes -= WG_MIN(log->written_bytes, overlap.erased_bytes);
 
-    wg_chunk_t chunk = {0};
+    wg_log_chunk_t chunk = {0};
     for (size_t i = 0; i < batches->count; i++) {
         const wg_batch_t *batch = wg_queue_at(batches, i);
         wg_chunk_begin_entry(&chunk, batch);

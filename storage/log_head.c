@@ -17,7 +17,7 @@ static void write_sequences(wg_log_t *log, wg_kv_txn_t *txn, wg_buffer_t *value)
         sequence->changed = false;
         uint64_t incarnation;
         memcpy(&incarnation, entry->key, sizeof incarnation);
-        wg_key_t key = wg_key_of_log(log->id, WG_PART_SEQUENCE);
+        wg_store_key_t key = wg_key_of_log(log->id, WG_PART_SEQUENCE);
         wg_key_add(&key, incarnation);
         value->size = 0;
         wg_pb_varint(value, NEXT, sequence->next);
@@ -43,7 +43,7 @@ void wg_log_write_head(wg_log_t *log, wg_kv_txn_t *txn)
         wg_pb_varint(&value, FIRST, span->first);
         wg_pb_varint(&value, END, open ? log->open.extent.first : span->end);
     }
-    wg_key_t key = wg_key_of_log(log->id, WG_PART_HEAD);
+    wg_store_key_t key = wg_key_of_log(log->id, WG_PART_HEAD);
     wg_kv_put(txn, wg_key_bytes(&key), wg_buffer_bytes(&value));
     write_sequences(log, txn, &value);
     wg_buffer_free(&value);
@@ -56,7 +56,7 @@ void wg_log_write_evicted(const wg_log_t *log, wg_kv_txn_t *txn)
     wg_pb_varint(&value, EVICTED_OFFSET, log->evicting.until.offset);
     wg_pb_varint(&value, EVICTED_BYTES, log->evicting.bytes);
     wg_pb_varint(&value, EVICTED_FORCED, log->evicting.forced);
-    wg_key_t key = wg_key_of_log(log->id, WG_PART_EVICTED);
+    wg_store_key_t key = wg_key_of_log(log->id, WG_PART_EVICTED);
     wg_kv_put(txn, wg_key_bytes(&key), wg_buffer_bytes(&value));
     wg_buffer_free(&value);
 }

@@ -81,7 +81,7 @@ static void add_missing(wg_log_read_t *read, uint64_t end)
 {
     wg_log_t *log = read->log;
     const wg_span_t *span = wg_log_span_of(log, read->at.epoch);
-    wg_place_t evicted = log->evicting.until;
+    wg_log_place_t evicted = log->evicting.until;
     end = WG_MIN(end, read->limit);
     if (!span || number_of(log, span) < evicted.span)
         add_gap(read, end, WG_GAP_EVICTED);
@@ -213,7 +213,7 @@ static void start(void *context)
     } else if (read_at_once(read)) {
         deliver(read);
     } else {
-        wg_key_t key = wg_key_before_chunk(log->id, read->at);
+        wg_store_key_t key = wg_key_before_chunk(log->id, read->at);
         read->fetch = (wg_kv_fetch_t){.prefix_size = WG_CHUNK_PREFIX_BYTES,
                                       .max_bytes = READ_BYTES,
                                       .done = fetched,

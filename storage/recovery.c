@@ -24,7 +24,7 @@ static bool note_any(void *context, wg_bytes_t key, wg_bytes_t stored)
 static wg_status_t read_format(loading_t *loading, uint64_t *identity, wg_error_t *error)
 {
     wg_kv_t *kv = loading->store->kv;
-    wg_key_t key = wg_key_of(WG_KEY_FORMAT);
+    wg_store_key_t key = wg_key_of(WG_KEY_FORMAT);
     wg_buffer_t value = {0};
     uint64_t format = 0;
     if (wg_kv_get(kv, wg_key_bytes(&key), &value) == WG_OK) {
@@ -49,7 +49,7 @@ static void draw_identity(wg_store_t *store)
     wg_buffer_t value = {0};
     wg_varint_put(&value, WG_STORE_FORMAT);
     wg_varint_put(&value, store->identity);
-    wg_key_t key = wg_key_of(WG_KEY_FORMAT);
+    wg_store_key_t key = wg_key_of(WG_KEY_FORMAT);
     wg_kv_put(&store->staged.txn, wg_key_bytes(&key), wg_buffer_bytes(&value));
     wg_buffer_free(&value);
     wg_store_stage(store, 0);
@@ -151,7 +151,7 @@ static void recount(loading_t *loading)
             log->first_span = log->evicted.until.span + 1;
         }
     }
-    wg_key_t key = wg_key_of(WG_KEY_CHUNK);
+    wg_store_key_t key = wg_key_of(WG_KEY_CHUNK);
     store->kv->scan(store->kv, wg_key_bytes(&key), count_chunk, loading);
     free(loading->span_times.items);
 }
@@ -172,14 +172,14 @@ static bool load_journal_value(void *context, wg_bytes_t key, wg_bytes_t stored)
 
 static void scan_kind(loading_t *loading, uint8_t kind, wg_kv_visit_t *visit)
 {
-    wg_key_t key = wg_key_of(kind);
+    wg_store_key_t key = wg_key_of(kind);
     if (!loading->store->kv->scan(loading->store->kv, wg_key_bytes(&key), visit, loading))
         loading->damaged = loading->lost_records = true;
 }
 
 static void take_doubt(loading_t *loading)
 {
-    wg_key_t key = wg_key_of(WG_KEY_DOUBT);
+    wg_store_key_t key = wg_key_of(WG_KEY_DOUBT);
     wg_buffer_t value = {0};
     if (wg_kv_get(loading->store->kv, wg_key_bytes(&key), &value) != WG_NOT_FOUND) {
         loading->damaged = loading->lost_records = loading->replaced = true;
@@ -190,7 +190,7 @@ static void take_doubt(loading_t *loading)
 
 static void load_timeline(wg_store_t *store)
 {
-    wg_key_t key = wg_key_of(WG_KEY_TIMES);
+    wg_store_key_t key = wg_key_of(WG_KEY_TIMES);
     wg_buffer_t value = {0};
     if (wg_kv_get(store->kv, wg_key_bytes(&key), &value) == WG_OK)
         wg_timeline_decode(&store->timeline, wg_buffer_bytes(&value));
@@ -209,7 +209,7 @@ static void settle(const loading_t *loading, wg_log_t *log)
     log->has_durable = log->spans.count > 0;
     if (log->has_durable)
         log->durable =
-            (wg_place_t){log->first_span + log->spans.count - 1, wg_log_last_span(log)->end};
+            (wg_log_place_t){log->first_span + log->spans.count - 1, wg_log_last_span(log)->end};
     wg_eviction_review(log);
 }
 

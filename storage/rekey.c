@@ -60,7 +60,7 @@ static void find_endings(wg_bytes_t bytes, size_t id_bytes, ending_t endings[2])
     }
 }
 
-static bool find_chunk(wg_rekeyer_t *rekeyer, const ending_t *ending, wg_key_t *key,
+static bool find_chunk(wg_rekeyer_t *rekeyer, const ending_t *ending, wg_store_key_t *key,
                        wg_bytes_t *value)
 {
     wg_list_t *routes = &rekeyer->routes.entries;
@@ -76,7 +76,7 @@ static bool find_chunk(wg_rekeyer_t *rekeyer, const ending_t *ending, wg_key_t *
     return false;
 }
 
-static bool find_journal(wg_rekeyer_t *rekeyer, const ending_t *ending, wg_key_t *key,
+static bool find_journal(wg_rekeyer_t *rekeyer, const ending_t *ending, wg_store_key_t *key,
                          wg_bytes_t *value)
 {
     uint64_t serial = rekeyer->most_serial + SERIALS_NEAR;
@@ -92,7 +92,8 @@ static bool find_journal(wg_rekeyer_t *rekeyer, const ending_t *ending, wg_key_t
     return false;
 }
 
-bool wg_rekeyer_find(wg_rekeyer_t *rekeyer, wg_bytes_t bytes, wg_key_t *key, wg_bytes_t *value)
+bool wg_rekeyer_find(wg_rekeyer_t *rekeyer, wg_bytes_t bytes, wg_store_key_t *key,
+                     wg_bytes_t *value)
 {
     ending_t chunk[2], journal[2];
     find_endings(bytes, 0, chunk);

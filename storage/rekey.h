@@ -15,5 +15,6 @@ typedef struct {
 void wg_rekeyer_learn(wg_rekeyer_t *rekeyer, wg_bytes_t key, bool kept);
 bool wg_rekeyer_has_journal(const wg_rekeyer_t *rekeyer, wg_bytes_t key);
 /* `bytes` may go on past the value and its checksum. False if no key fits. */
-bool wg_rekeyer_find(wg_rekeyer_t *rekeyer, wg_bytes_t bytes, wg_key_t *key, wg_bytes_t *value);
+bool wg_rekeyer_find(wg_rekeyer_t *rekeyer, wg_bytes_t bytes, wg_store_key_t *key,
+                     wg_bytes_t *value);
 void wg_rekeyer_clear(wg_rekeyer_t *rekeyer);

@@ -71,7 +71,7 @@ void wg_store_watch_clock(wg_store_t *store, int64_t behind_ns)
         return;
     wg_buffer_t value = {0};
     wg_timeline_encode(&store->timeline, &value);
-    wg_key_t key = wg_key_of(WG_KEY_TIMES);
+    wg_store_key_t key = wg_key_of(WG_KEY_TIMES);
     wg_kv_put(&store->staged.txn, wg_key_bytes(&key), wg_buffer_bytes(&value));
     wg_buffer_free(&value);
     wg_store_stage(store, 0);

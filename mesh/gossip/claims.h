@@ -5,21 +5,21 @@
 #include "mesh/gossip/gossip.h"
 
 /* One node's claim to one route. Every node holds every claim of the mesh, so it is small. */
-typedef struct wg_claim {
-    struct wg_claim *chain;
+typedef struct wg_catalog_claim {
+    struct wg_catalog_claim *chain;
     wg_fellow_t *owner; /* NULL if only the deployment file makes it. */
     /* The route, each copy and, without an `owner`, that node's name; each with its NUL. */
     const char *texts;
     uint32_t hash;
     uint8_t copy_count;
     bool retained;
-} wg_claim_t;
+} wg_catalog_claim_t;
 
 /* The claims of another node. */
 typedef struct wg_holding {
     wg_link_t wanting; /* While `version` is not the one that the node announces. */
     wg_fellow_t *owner;
-    wg_claim_t *claims; /* Their texts follow them. */
+    wg_catalog_claim_t *claims; /* Their texts follow them. */
     uint64_t version, wanted_version;
     int64_t wanted_ns;
     uint32_t count;
@@ -30,7 +30,7 @@ typedef struct wg_holding {
 struct wg_catalog {
     wg_mesh_t *mesh;
     wg_membership_t *membership;
-    wg_claim_t **buckets;
+    wg_catalog_claim_t **buckets;
     size_t bucket_count, claim_count;
     wg_map_t local; /* Route to the claim that wg_catalog_put made. */
     uint64_t version;

@@ -166,7 +166,7 @@ static wg_status_t read_all(reader_t *reader, const char *folder, wg_error_t *er
     WG_TRY(take_number(reader, COUNT_BYTES, &stated, error));
     if (stated != count || fgetc(reader->in) != EOF)
         return wg_fail(error, WG_DAMAGED, "the backup does not end where it should");
-    wg_key_t doubt = wg_key_of(WG_KEY_DOUBT);
+    wg_store_key_t doubt = wg_key_of(WG_KEY_DOUBT);
     wg_kv_put(&reader->txn, wg_key_bytes(&doubt), (wg_bytes_t){0});
     return commit(reader, error);
 }

@@ -35,7 +35,7 @@ static bool may_be_old(const copy_t *copy, wg_bytes_t key)
 static bool copy_value(void *context, wg_found_t how, wg_bytes_t key, wg_bytes_t stored)
 {
     copy_t *copy = context;
-    wg_key_t found;
+    wg_store_key_t found;
     wg_bytes_t value;
     if (how == WG_FOUND_KEYLESS) {
         if (!wg_rekeyer_find(&copy->rekeyer, stored, &found, &value))
@@ -62,7 +62,7 @@ static wg_status_t copy_readable(const char *from, const char *to, bool *cut_sho
 {
     copy_t copy = {0};
     WG_TRY(wg_environment_open(&copy.target, to, WG_ENVIRONMENT_WRITE, error));
-    wg_key_t doubt = wg_key_of(WG_KEY_DOUBT);
+    wg_store_key_t doubt = wg_key_of(WG_KEY_DOUBT);
     wg_kv_put(&copy.txn, wg_key_bytes(&doubt), (wg_bytes_t){0});
     flush(&copy);
     const wg_error_t *result = &copy.txn.result;
