@@ -29,12 +29,20 @@ FAN, FRAMES, CLOUD = "write.logical.old.fan.speed", "read.bulk.old.camera", "rea
 LAST, INSTALLED = "state.logical.old.rows.last", "read.logical.old.rows.installed"
 PIXELS = bytes(range(256)) * 1100
 HALVES = range(0, 21), [*range(21, 40), 100, 200]
+# Each step of middleware, and the times that it passes of those that are offered to the old node.
+STEPS = {"idempotent": [4, 5, 6], "rate": [4], "dedupe": [4, 6]}
 
 
 def feed(node, times):
     for side, delay in ("right", 0.5), ("left", 0):
         publish(node, f"read.raw.old.rows.{side}",
                 [{"t": t + delay, "k": "pq"[t % 2], "x": t * 7 % 9} for t in times])
+
+
+def offer(node, first, keys):
+    for step in STEPS:
+        publish(node, f"read.raw.old.step.{step}",
+                [{"t": t, "k": k, "x": 0} for t, k in enumerate(keys, first)])
 
 
 def replay(node, route, *more):
@@ -72,6 +80,8 @@ def record(mesh):
     a.run("pub", f"{CLOUD}.out", input="sent\n")
     feed(a, HALVES[0])
     publish(a, "read.raw.old.rows.checked", [{"t": 1, "k": "p", "x": 0}])
+    offer(a, 0, "opq")
+    a.run("pub", "read.raw.old.letters.all", input=numbered(0, 4))
     a.run("pub", "read.raw.old.jobs.new", input=numbered(0, 5))
     a.run("take", "jobs", "--count", 2)
     a.run("pub", "read.raw.old.parcels.all", input=numbered(0, 3))
@@ -131,6 +141,40 @@ def test_queues_and_primitives_go_on_where_they_were(a):
     publish(a, "read.raw.old.votes.two", [{"round": "r", "choice": "yes"}])
     [verdict] = until(lambda: replay(a, "read.logical.old.votes.verdict").rows, "the verdict")
     assert (verdict["outcome"], verdict["value"], verdict["votes"]) == ("agreed", "yes", 2)
+
+
+def test_middleware_remembers_what_it_has_seen(a):
+    offer(a, 3, "qrps")
+    for step, passed in STEPS.items():
+        rows = replay(a, f"read.raw.old.step.{step}").rows
+        assert [row["t"] for row in rows if row["t"] >= 3] == passed, step
+
+
+def test_a_scatter_delivers_its_spool_and_takes_a_new_part(mesh, a):
+    a.stop()
+    mesh.deploy(DEPLOYMENT.replace("letters.far]", "letters.far, read.logical.old.letters.new]"))
+    a.start().run("pub", "read.raw.old.letters.all", input=numbered(4, 9))
+    b = mesh.node("b", start=False)
+    b.data = mesh.folder / "b"
+    b.start()
+
+    def parts():
+        return [replay(node, f"read.logical.old.letters.{part}").lines
+                for node, part in [(a, "near"), (b, "far"), (a, "new")]]
+    until(lambda: set(sum(parts(), [])) == set("012345678"), "every letter")
+    near, far, new = parts()
+    assert sorted(near + far + new) == list("012345678")
+    assert (near[:2], far[:2]) == (["0", "2"], ["1", "3"]) and new
+
+
+@pytest.mark.parametrize("a", ["store"], indirect=True)  # A restore makes gaps of its own.
+def test_a_scatter_knows_that_its_spool_has_not_been_carried_away(mesh, a):
+    near = "read.logical.old.letters.near"
+    a.stop()
+    mesh.deploy(DEPLOYMENT.replace("letters.far]", "letters.new]"))
+    a.start().run("pub", "read.raw.old.letters.all", input="x\nx\n")
+    until(lambda: "x" in replay(a, near).lines, "a new letter")
+    assert [row["cause"] for row in a.rows("gaps", near, status=None)] == ["upstream"]
 
 
 def test_values_commands_and_payloads_are_kept(mesh, a):
