@@ -133,7 +133,9 @@ void wg_inbound_take(wg_inbound_t *self, const char *topic, wg_bytes_t payload, 
         batch = descriptor->schema.type ? convert(descriptor->schema.type, record, &error)
                                         : wg_batch_of(&record);
     if (batch) {
-        remember(self, topic_hash, message_hash);
+        /* Past the limit, each retained message would push out one that is about to come. */
+        if (!kept || last || self->last.entries.count < TOPICS_MAX)
+            remember(self, topic_hash, message_hash);
     } else {
         /* It may fit the route once the file has been mended. */
         free(wg_map_remove(&self->last, WG_KEY(topic_hash)));

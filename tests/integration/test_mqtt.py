@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 
 import pytest
 
@@ -164,6 +165,23 @@ def test_a_retained_message_comes_once_unless_it_has_changed_or_may_be_lost(mesh
     a.kill()
     a.start()
     connected("restarted", 1)
+
+
+def test_past_the_limit_of_topics_only_the_forgotten_come_again(mesh):
+    deploy(mesh, f"in: [{{topic: t/+, route: {IN}}}]")
+    broker = start_broker(mesh)
+    a = mesh.node("a")
+    until(lambda: "SUBACK" in broker.err, "the bridge to subscribe")
+    with socket.create_connection(("127.0.0.1", mesh.port(1))) as source:
+        source.sendall(b"\x10\x0d\0\4MQTT\4\2\0\0\0\1x")  # CONNECT, then retained PUBLISHes.
+        source.sendall(b"".join(b'\x31\x10\0\7t/%05d{"n":1}' % n for n in range(10_005)))
+        a.run("sub", IN, "--from", "start", "--count", 10_005)
+    a.run("reload")
+    until(lambda: broker.err.count("SUBACK") == 2, "the bridge to subscribe again")
+    client(mesh, "mosquitto_pub", "-t", "t/end", "-m", '{"n": 2}').wait()
+    rows = a.run("sub", IN, "--from", "start", "--count", 10_011, "--envelope").rows[10_005:]
+    assert sorted(row["envelope"]["key"] for row in rows) == [
+        *(f"t/{n:05}" for n in range(5)), "t/end"]
 
 
 def certificate(mesh, name, host, signer=None):
