@@ -132,19 +132,25 @@ static wg_taints_t shared_taints(const treated_t *self, const wg_batch_t *batch)
     return batch->taints & ~wg_chain_repairs(self->plan.chain);
 }
 
-/* Makes a run of the records that were kept last, which end before the batch's record `end`. False
- * if it is too large. */
-static bool finish_run(treated_t *self, const wg_batch_t *batch, uint64_t end, wg_queue_t *runs)
+/* Middleware may enlarge records. Until this holds, a run has room for one more of any size. */
+static bool must_cut(const wg_builder_t *run)
+{
+    enum { NUMBERS_BYTES = 40 }; /* A record's times, taints and sizes, at their longest. */
+    return run->payload_bytes + run->side_bytes + (size_t)run->count * NUMBERS_BYTES >=
+           (WG_BATCH_MAX_BYTES - WG_RECORD_MAX_BYTES) / 2;
+}
+
+/* Makes a run of the records that were kept last, which end before the batch's record `end`. */
+static void finish_run(treated_t *self, const wg_batch_t *batch, uint64_t end, wg_queue_t *runs)
 {
     wg_batch_t *run = wg_builder_finish(&self->builder);
     if (!run)
-        return true;
+        return;
     run->origin = batch->origin;
     run->sequence = batch->sequence + end - run->count;
     run->ingest_ns = batch->ingest_ns;
     run->taints |= shared_taints(self, batch);
     wg_queue_push(runs, run);
-    return run->columns.size <= WG_BATCH_MAX_BYTES;
 }
 
 static wg_batch_t *apply_chain(void *context, wg_batch_t *batch, wg_refusal_t *refusal)
@@ -154,7 +160,7 @@ static wg_batch_t *apply_chain(void *context, wg_batch_t *batch, wg_refusal_t *r
     wg_taints_t shared = shared_taints(self, batch);
     wg_error_t error;
     error.status = WG_OK;
-    bool fits = true;
+
     wg_records_t records;
     wg_records_open(&records, batch);
     self->lineage.count = 0;
@@ -165,21 +171,17 @@ static wg_batch_t *apply_chain(void *context, wg_batch_t *batch, wg_refusal_t *r
             record.taints &= ~shared;
             wg_builder_add(&self->builder, &record);
         } else {
-            fits &= finish_run(self, batch, records.index - 1, &refusal->runs);
+            finish_run(self, batch, records.index - 1, &refusal->runs);
         }
         refusal->left_out += !kept && !error.status;
         keep_lineage(self, &records, kept);
+        if (must_cut(&self->builder))
+            finish_run(self, batch, records.index, &refusal->runs);
     }
-    fits &= finish_run(self, batch, batch->count, &refusal->runs);
+    finish_run(self, batch, batch->count, &refusal->runs);
     if (error.status)
         wg_fail(&refusal->error, error.status, "record %llu: %s",
                 (unsigned long long)batch->sequence + records.index, error.message);
-    if (!fits) {
-        wg_fail(&refusal->error, WG_LIMIT, "middleware makes a batch larger than %d bytes",
-                WG_BATCH_MAX_BYTES);
-        refusal->left_out = 0;
-        wg_queue_clear(&refusal->runs);
-    }
     wg_batch_release(batch);
     if (self->promiser)
         wg_task_soon(&self->promise);

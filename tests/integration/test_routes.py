@@ -1,5 +1,6 @@
 """Namespaces, templates, aliases, middleware, link budgets, ephemeral streams and reloading."""
 
+import contextlib
 import json
 import re
 import signal
@@ -9,6 +10,7 @@ import time
 import pytest
 
 from harness import example, numbered, until
+from wire import Wire, full, pb
 
 R = "read.raw.t.t.x"
 JSONL = "--format", "jsonl"
@@ -444,6 +446,22 @@ def test_records_keep_their_sequence_numbers_when_others_are_left_out(mesh, reta
     rows = b.run("replay", R, "--envelope").rows
     assert [(row["envelope"]["offset"], row["envelope"]["sequence"], row["t"]) for row in rows] == [
         (0, 0, 0), (1, 3, 3), (2, 4, 4), (3, 6, 6)]
+
+
+def test_middleware_may_make_a_batch_larger_than_a_batch_can_be(mesh):
+    deploy(mesh, f"routes: {{{R}: {{node: a, retain: true, "
+                 "middleware: [{idempotent: {key: payload}}]}}")
+    a, b = mesh.up("a", "b")
+    lines = [f"{n:0140}" for n in range(65536)]
+    with contextlib.closing(Wire(a)) as wire:
+        wire.send(publish=pb.Publish(stream=1, route=full(R)))
+        wire.expect("credit")
+        wire.send(batch=pb.Batch(
+            stream=1, count=len(lines), origin=pb.Origin(producer="test", incarnation=7),
+            columns=pb.Columns(payloads="".join(lines).encode()).SerializeToString()))
+        while wire.expect("ack").settled < len(lines):
+            pass
+    assert b.run("replay", R).lines == lines
 
 
 def test_a_connections_middleware_sees_sequence_numbers(mesh):
