@@ -312,7 +312,7 @@ def test_a_command_ages_while_its_writer_is_being_opened(mesh, ports):
     with wg.Graph(a.data) as graph, \
             LineDevice(mesh.folder / "tty", lambda line: f"F,{line[4:]}\n") as device:
         a.freeze()
-        threading.Timer(1, a.thaw).start()
+        threading.Timer(3, a.thaw).start()
         with pytest.raises((wg.Gone, wg.Timeout)):
             late = wg.WriteIntent(speed(99), expires=timedelta(milliseconds=400))
             graph.write(fan).write(late).wait(LONG)
