@@ -92,13 +92,25 @@ static wg_party_facts_t reader_facts(const wg_reader_t *reader)
     return facts;
 }
 
+/* A primitive writes for several producers, whose sequence numbers cannot be compared. */
+static uint64_t unsettled_records(const wg_writer_t *writer)
+{
+    if (writer->publication)
+        return WG_MIN(writer->state.written - writer->state.settled, writer->party.records);
+    uint64_t records = 0;
+    for (size_t i = 0; i < writer->waiting.count; i++)
+        records += wg_queue_at(&writer->waiting, i)->count;
+    for (size_t i = 0; i < writer->unsettled.count; i++)
+        records += writer->unsettled.items[i].records;
+    return records;
+}
+
 static wg_party_facts_t writer_facts(const wg_writer_t *writer)
 {
     wg_party_facts_t facts = party_facts(&writer->party);
-    const wg_write_state_t *state = &writer->state;
     facts.writes = true;
     facts.name = writer->spec.producer;
-    facts.lag = WG_MIN(state->written - state->settled, writer->party.records);
+    facts.lag = unsettled_records(writer);
     facts.blocked = writer->party.waiting_since_ns != WG_NO_TIME;
     return facts;
 }

@@ -208,7 +208,7 @@ static uint64_t admit(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch)
 static void pass_to_home(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch)
 {
     wg_write_state_t *state = &writer->state;
-    uint64_t sequence = admit(writer, home, batch);
+    uint64_t records = batch->count, sequence = admit(writer, home, batch);
     state->accepted = sequence;
     if (!home->log) {
         state->settled = sequence;
@@ -220,7 +220,8 @@ static void pass_to_home(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch
         item.companion_cursor = companion->tail.end;
     size_t count = writer->unsettled.count;
     if (count == UNSETTLED_MAX || (count && writer->unsettled.items[count - 1].mark == item.mark))
-        writer->unsettled.count--;
+        records += writer->unsettled.items[--writer->unsettled.count].records;
+    item.records = records;
     WG_PUSH(writer->unsettled, item);
 }
 

@@ -10,6 +10,7 @@ enum { WG_WAITING_MAX_BYTES = 16 << 20 };
 typedef struct {
     uint64_t sequence, mark;
     wg_cursor_t cursor, companion_cursor;
+    uint64_t records; /* How many came since the item before. */
 } wg_unsettled_t;
 
 struct wg_writer {

@@ -3,6 +3,7 @@
 #include "mesh/catalog.h"
 #include "node/format/fields.h"
 #include "node/format/metadata.h"
+#include "node/primitives/plan.h"
 #include "node/query/kinds.h"
 #include "node/query/messages.h"
 
@@ -158,16 +159,34 @@ static bool is_new(wg_query_t *query, const hop_t *hop)
     return json_object_size(seen) > before;
 }
 
+/* The descriptor that says who may trace a hop. A scatter's spool is private, and holds only what
+ * its destination gets, so a trace may pass through it as it may through that. */
+static const wg_descriptor_t *guard_of(const wg_query_t *query, const hop_t *hop,
+                                       const wg_descriptor_t *descriptor)
+{
+    const wg_deployment_t *deployment = query->node->deployment;
+    for (size_t i = 0; descriptor && hop->via && i < deployment->edges.count; i++) {
+        const wg_planned_edge_t *edge = &deployment->edges.items[i];
+        if (!wg_route_equal(&edge->from, &descriptor->identity.route))
+            continue;
+        wg_route_t spool = wg_spool_of(&edge->to);
+        if (wg_route_equal(&spool, &edge->from))
+            return wg_query_descriptor(query, wg_route_short(&edge->to).text);
+    }
+    return descriptor;
+}
+
 static void follow(wg_query_t *query, hop_t *hop, json_t *row)
 {
     const wg_descriptor_t *descriptor = wg_query_descriptor(query, wg_json_text_of(row, "route"));
-    if (!descriptor || !wg_query_permits(query, WG_MAY_DEBUG, descriptor)) {
+    const wg_descriptor_t *guard = guard_of(query, hop, descriptor);
+    if (!guard || !wg_query_permits(query, WG_MAY_DEBUG, guard)) {
         json_object_clear(hop->row);
         wg_json_set_text(hop->row, "state", "denied");
         return;
     }
     const json_t *detail = json_object_get(row, "detail");
-    if (!detail || !descriptor->debug.trace) {
+    if (!detail || !guard->debug.trace) {
         wg_json_set_route(hop->row, "route", &descriptor->identity.route);
         wg_json_set_text(hop->row, "state", detail ? "hidden" : "expired");
         return;
@@ -285,9 +304,9 @@ static void list_hops(wg_query_t *query, const hop_t *via, size_t via_number)
     WG_LIST_EACH (hop_t, hop, &((trace_t *)query->state)->hops, link) {
         if (hop->via != via || hop->barren)
             continue;
-        const wg_descriptor_t *descriptor =
-            wg_query_descriptor(query, wg_json_text_of(hop->row, "route"));
-        if (descriptor && !wg_query_allows(query, WG_MAY_DEBUG, descriptor)) {
+        const wg_descriptor_t *guard =
+            guard_of(query, hop, wg_query_descriptor(query, wg_json_text_of(hop->row, "route")));
+        if (guard && !wg_query_allows(query, WG_MAY_DEBUG, guard)) {
             json_object_clear(hop->row);
             wg_json_set_text(hop->row, "state", "denied");
         }

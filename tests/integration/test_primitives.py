@@ -147,6 +147,38 @@ def test_a_hash_scatter_sends_each_key_one_way(mesh):
     assert here and there and not here & there
 
 
+def test_a_trace_passes_through_a_scatter_to_another_node(mesh):
+    deploy(mesh, f"kind: scatter, from: {ONE}, to: [{OUT}, {OTHER}], "
+                 "partition: {function: range, field: t, bounds: [10]}",
+           routes=f"  {OUT}: {{node: b}}\n  {OTHER}: {{node: b, export: private}}\n")
+    a, b = mesh.up("a", "b")
+    put(a, ONE, (20, "secret"), (1, "open"))
+    rows(b, OUT, 1)
+
+    def three_hops(node, route):
+        found = [hop for hop in node.rows("trace", route, "--last", status=None)
+                 if hop["state"] == "found"]
+        return len(found) == 3 and found
+    for node, start, end in (b, OUT, ONE), (a, ONE, OUT):
+        hops = until(lambda node=node, start=start: three_hops(node, start), "a whole trace")
+        assert [hop["route"] for hop in hops[::2]] == [start, end]
+        assert hops[2]["fields"]["k"] == "open" and not hops[1]["fields"]
+    assert "private" in a.run("trace", hops[1]["route"], "--last", status=1).err
+
+    put(a, ONE, (21, "secret"))
+    onward = until(lambda: a.rows("trace", ONE, "--last", status=None)[1:], "the private part")
+    assert {hop["state"] for hop in onward} == {"denied"}
+
+
+def test_a_primitive_that_has_stored_everything_shows_nothing_unsettled(mesh):
+    deploy(mesh, f"kind: mirror, from: {TEXT}, to: {OUT}")
+    a = mesh.node("a")
+    for count in 5, 1:  # Two producers, each with its own sequence numbers.
+        a.run("pub", TEXT, input=numbered(0, count))
+    until(lambda: [(row["records"], row["lag"]) for row in a.rows("writers", OUT)] == [(6, 0)],
+          "six settled records")
+
+
 def test_replicate_acknowledges_only_what_a_copy_holds(mesh):
     deploy(mesh, f"kind: replicate, from: {TEXT}, to: [b], acks: 2")
     a, b = mesh.up("a", "b")
