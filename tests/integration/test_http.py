@@ -64,9 +64,22 @@ def test_queries_and_streams(mesh):
         a.run("pub", NOTES, input="third\n")
         assert [event["data"]["fields"]["payload"] for event in (first, second, next(stream))] == [
             "first", MARKUP, "third"]
+    assert status(port, f"/api/v1/stream?from={second['id']}&route={RAW}") == 400
+    assert status(port, f"/api/v1/stream?route={RAW}", **{"Last-Event-ID": second["id"]}) == 400
     with request(port, path, **{"Last-Event-ID": second["id"]}) as response:
         assert next(events(response))["data"]["offset"] == 2
         c.stop()
+
+
+def test_a_stream_is_read_and_resumed_by_an_alias(mesh):
+    mesh.deploy('nodes: {a: {http: "127.0.0.1:13"}}\n'
+                "routes: {read.raw.x.x.new: {retain: true, aliases: [read.raw.x.x.old]}}\n")
+    mesh.node("a").run("pub", "read.raw.x.x.new", input="first\nsecond\n")
+    path = "/api/v1/stream?route=read.raw.x.x.old&from=start"
+    with request(mesh.port(13), path) as response:
+        first = next(events(response))
+    with request(mesh.port(13), path, **{"Last-Event-ID": first["id"]}) as response:
+        assert next(events(response))["data"]["fields"]["payload"] == "second"
 
 
 def test_promtool_accepts_the_metrics(mesh):

@@ -11,19 +11,23 @@ typedef struct {
     wg_exchange_t *exchange;
     json_t *request;
     bool stream;
+    uint64_t cursor_route_id; /* Of the record at which a stream starts. */
     wg_error_t error;
 } reading_t;
 
-static wg_status_t read_start(wg_read_spec_t *read, const char *from, wg_error_t *error)
+static wg_status_t read_start(reading_t *reading, const char *name, const char *from,
+                              wg_error_t *error)
 {
+    wg_read_spec_t *read = &reading->exchange->read;
     wg_address_t address;
     if (strcmp(from, "start") == 0 || strcmp(from, "last") == 0) {
         read->start = *from == 's' ? WG_START_FIRST : WG_START_LAST;
     } else if (wg_id_parse(from, &address)) {
         read->start = WG_START_CURSOR;
         read->cursor = address.at;
+        reading->cursor_route_id = address.route_id;
     } else if (strcmp(from, "now") != 0) {
-        return wg_fail(error, WG_INVALID, "`from` takes start, last, now or a record's id");
+        return wg_fail(error, WG_INVALID, "`%s` takes start, last, now or a record's id", name);
     }
     return WG_OK;
 }
@@ -40,7 +44,7 @@ static wg_status_t read_parameter(reading_t *reading, const char *key, const cha
         return WG_OK;
     }
     if (reading->stream && strcmp(key, "from") == 0)
-        return read_start(read, value, error);
+        return read_start(reading, key, value, error);
     return wg_request_set(reading->request, strcmp(key, "route") == 0 ? "pattern" : key, value,
                           error);
 }
@@ -64,9 +68,15 @@ static wg_status_t read_request(reading_t *reading, wg_error_t *error)
     const char *resumed = exchange->http->mhd.lookup_connection_value(
         exchange->connection, MHD_HEADER_KIND, "Last-Event-ID");
     if (resumed)
-        WG_TRY(read_start(&exchange->read, resumed, error));
-    return wg_route_parse(wg_json_text_of(reading->request, "pattern"), &exchange->read.route,
-                          error);
+        WG_TRY(read_start(reading, "Last-Event-ID", resumed, error));
+    wg_read_spec_t *read = &exchange->read;
+    WG_TRY(wg_route_parse(wg_json_text_of(reading->request, "pattern"), &read->route, error));
+    wg_mesh_unalias(exchange->http->node->mesh, &read->route);
+    wg_json_set_route(reading->request, "pattern", &read->route);
+    if (read->start == WG_START_CURSOR && reading->cursor_route_id != wg_route_id(&read->route))
+        return wg_fail(error, WG_INVALID, "the record to start from is not of %s",
+                       wg_route_short(&read->route).text);
+    return WG_OK;
 }
 
 static void on_answer(void *context, const wg_error_t *error, json_t *response)
