@@ -1,9 +1,12 @@
 #include "node/format/moment.h"
 
 #include <ctype.h>
+#include <strings.h>
 #include <time.h>
 
 #include "core/base/loop.h"
+
+enum { FIRST_YEAR = 1970, LAST_YEAR = 2200 };
 
 /* Reads exactly two or four digits after one of `marks`, which may be empty. */
 static bool take(const char **at, const char *marks, int digits, int *number)
@@ -24,9 +27,11 @@ static bool take(const char **at, const char *marks, int digits, int *number)
 
 static bool take_zone(const char **at, int64_t *offset_s)
 {
-    int sign = **at == '-' ? -1 : 1, hours = 0, minutes = 0;
-    if (**at == 'Z' || **at == 'z')
+    if (**at == ' ' && (*at)[1])
         ++*at;
+    int sign = **at == '-' ? -1 : 1, hours = 0, minutes = 0;
+    if (strcasecmp(*at, "Z") == 0 || strcasecmp(*at, "UTC") == 0)
+        *at += strlen(*at);
     else if (take(at, "+-", 2, &hours) && !take(at, ":", 2, &minutes))
         take(at, "", 2, &minutes);
     *offset_s = sign * (hours * 3600 + minutes * 60);
@@ -38,12 +43,12 @@ static bool parse_date(const char *at, int64_t *utc_ns)
     struct tm date = {0};
     int64_t fraction_ns = 0, offset_s = 0;
     if (!take(&at, "", 4, &date.tm_year) || !take(&at, "-", 2, &date.tm_mon) ||
-        !take(&at, "-", 2, &date.tm_mday) || date.tm_year < 1970 || date.tm_year > 2200)
+        !take(&at, "-", 2, &date.tm_mday) || date.tm_year < FIRST_YEAR || date.tm_year > LAST_YEAR)
         return false;
     if (take(&at, "Tt ", 2, &date.tm_hour)) {
         if (!take(&at, ":", 2, &date.tm_min))
             return false;
-        if (take(&at, ":", 2, &date.tm_sec) && *at == '.') {
+        if (take(&at, ":", 2, &date.tm_sec) && (*at == '.' || *at == ',')) {
             for (int64_t unit = WG_MS(100); isdigit((unsigned char)*++at); unit /= 10)
                 fraction_ns += (*at - '0') * unit;
         }
@@ -65,6 +70,11 @@ wg_status_t wg_moment_parse(const char *text, int64_t now_utc_ns, int64_t *utc_n
     int64_t ago_ns;
     if (parse_date(text, utc_ns))
         return WG_OK;
+    int year;
+    const char *at = text;
+    if (take(&at, "", 4, &year) && *at == '-' && (year < FIRST_YEAR || year > LAST_YEAR))
+        return wg_fail(error, WG_INVALID, "the year of '%.40s' is not from %d to %d", text,
+                       FIRST_YEAR, LAST_YEAR);
     if (wg_duration_parse(text, &ago_ns, NULL) != WG_OK)
         return wg_fail(error, WG_INVALID,
                        "'%.40s' is neither a duration such as 1h nor a date such as "

@@ -98,6 +98,11 @@ static wg_status_t read_options(follow_t *follow, wg_error_t *error)
         return wg_fail(error, WG_INVALID, "--since is %s, which is after --until, %s",
                        wg_utc_text(follow->spec.since_utc_ns).text,
                        wg_utc_text(follow->until_utc_ns).text);
+    int64_t now_utc_ns = wg_loop_utc(&follow->client.poller.loop);
+    if (follow->spec.start == WG_START_TIME && now_utc_ns != WG_NO_TIME &&
+        follow->spec.since_utc_ns > now_utc_ns)
+        wg_warn("--since is %s, which has not come yet; a date without an offset is in UTC",
+                wg_utc_text(follow->spec.since_utc_ns).text);
     return WG_OK;
 }
 

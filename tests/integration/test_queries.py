@@ -278,3 +278,16 @@ routes:
     assert ask(a, "latest", NOTES)[0]["fields"] is None
     assert ask(a, "trace", NOTES, "--last", status=3)[0]["state"] == "hidden"
     assert ask(a, "audit", NOTES) == ask(a, "top", "--interval", "100ms") == []
+
+
+def test_watch_says_when_it_has_nothing_to_watch(nodes):
+    route, pattern = (nodes[2].spawn("watch", typo) for typo in (RAW + "x", "raed.*"))
+    until(lambda: f"waiting for {RAW}x to open" in route.err, "a note on the route")
+    until(lambda: "no route matches raed.*" in pattern.err, "a note on the pattern")
+
+
+def test_a_since_in_the_future_is_pointed_out(nodes):
+    future = nodes[2].run("replay", RAW, "--since", "2199-01-01 02:00 +0200")
+    assert not future.out
+    assert "2199-01-01T00:00:00.000Z, which has not come yet" in future.err
+    assert "not come yet" not in nodes[2].run("replay", RAW, "--since", "0s").err

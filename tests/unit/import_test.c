@@ -217,6 +217,11 @@ START_TEST(a_moment_is_a_date_or_a_while_ago)
                    {"2025-06-01 14:30", 1748788200000},
                    {"2025-06-01T16:30:00.25+02:00", 1748788200250},
                    {"2025-06-01T14:30:00Z", 1748788200000},
+                   {"2025-06-01 14:30:00 UTC", 1748788200000},
+                   {"2025-06-01 09:00:00 -0530", 1748788200000},
+                   {"2025-06-01T16:30:00,250000000+02:00", 1748788200250},
+                   {"2025-06-01 14:30 CEST", -1},
+                   {"2025-06-01T14:30 02:00", -1},
                    {"2025-02-30", -1},
                    {"2025-06-01T25:00", -1},
                    {"01/06/2025", -1},
@@ -226,6 +231,10 @@ START_TEST(a_moment_is_a_date_or_a_while_ago)
         bool valid = wg_moment_parse(moments[i].text, WG_SECONDS(10000), &ns, NULL) == WG_OK;
         ck_assert_msg((valid ? ns / WG_MS(1) : -1) == moments[i].ms, "%s", moments[i].text);
     }
+    int64_t ns;
+    wg_error_t error;
+    ck_assert(wg_moment_parse("9999-01-01", 0, &ns, &error) == WG_INVALID);
+    ck_assert_str_eq(error.message, "the year of '9999-01-01' is not from 1970 to 2200");
 }
 END_TEST
 

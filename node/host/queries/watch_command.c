@@ -1,6 +1,7 @@
 #include "node/format/fields.h"
 #include "node/format/metadata.h"
 #include "node/host/output.h"
+#include "node/host/progress.h"
 #include "node/host/queries/ask.h"
 
 enum { ROUTES_MAX = 256 };
@@ -105,10 +106,25 @@ static bool take_turn(watch_t *watch, size_t *open)
     return any;
 }
 
+/* Without this, a typo would look like a quiet route. */
+static void note_waiting(watch_t *watch, const char *pattern)
+{
+    bool any = false;
+    WG_MAP_EACH (entry, &watch->subscriptions) {
+        if (entry->value == watch || wg_subscription_state(entry->value)->descriptor)
+            return;
+        any = true;
+    }
+    if (any)
+        wg_warn("waiting for %s to open; `wiregraph catalog` lists the routes", pattern);
+    else
+        wg_warn("so far, no route matches %s", pattern);
+}
+
 static wg_status_t follow(watch_t *watch, const char *pattern, wg_error_t *error)
 {
     wg_route_t route;
-    int64_t look_ns = 0;
+    int64_t look_ns = 0, note_ns = watch->started_ns + WG_WAITING_NOTE_NS;
     if (!strpbrk(pattern, "*?[")) {
         WG_TRY(wg_route_parse(pattern, &route, error));
         subscribe(watch, pattern);
@@ -124,8 +140,12 @@ static wg_status_t follow(watch_t *watch, const char *pattern, wg_error_t *error
         WG_TRY(wg_output_flush(&watch->output, error));
         if (!open && look_ns == WG_NEVER)
             return wg_fail(error, WG_UNAVAILABLE, "%s", "");
-        WG_TRY(
-            wg_client_step(&watch->client, busy || watch->client.interrupted ? 0 : look_ns, error));
+        if (watch->client.poller.loop.now_ns >= note_ns) {
+            note_waiting(watch, pattern);
+            note_ns = WG_NEVER;
+        }
+        int64_t wake_ns = busy || watch->client.interrupted ? 0 : WG_MIN(look_ns, note_ns);
+        WG_TRY(wg_client_step(&watch->client, wake_ns, error));
     }
     return watch->incomplete ? wg_fail(error, WG_INCOMPLETE, "%s", "") : WG_OK;
 }
