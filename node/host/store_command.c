@@ -101,9 +101,15 @@ static wg_status_t back_up(const wg_arguments_t *arguments, wg_error_t *error)
     struct stat file;
     WG_TRY(require_store(arguments->data, error));
     if (strcmp(path, "-") != 0) {
-        if (stat(path, &file) == 0 && !S_ISREG(file.st_mode))
+        bool exists = stat(path, &file) == 0;
+        if (exists && !S_ISREG(file.st_mode))
             return wg_fail(error, WG_INVALID,
                            "%s is not a plain file; name one, or - for standard output", path);
+        if (exists && file.st_size && !wg_backup_is_at(path))
+            return wg_fail(
+                error, WG_INVALID,
+                "%s exists and cannot be read as a backup; name another file, or remove it first",
+                path);
         WG_TRY(write_file(arguments->data, path, &copied, error));
         report(arguments, &copied);
     } else if (isatty(STDOUT_FILENO)) {

@@ -189,3 +189,14 @@ wg_status_t wg_backup_read(FILE *in, const char *directory, wg_verdict_t *copied
     return directory && status == WG_OK ? wg_store_replace(directory, "replaced", aside, error)
                                         : status;
 }
+
+bool wg_backup_is_at(const char *path)
+{
+    char start[MAGIC_BYTES];
+    FILE *in = fopen(path, "rbe");
+    if (!in)
+        return false;
+    bool found = fread(start, sizeof start, 1, in) == 1 && memcmp(start, MAGIC, sizeof start) == 0;
+    fclose(in);
+    return found;
+}

@@ -13,3 +13,5 @@ WG_NODISCARD wg_status_t wg_backup_write(const char *directory, FILE *out, wg_ve
  * there, and `aside` says where the old one went. A failure changes nothing. */
 WG_NODISCARD wg_status_t wg_backup_read(FILE *in, const char *directory, wg_verdict_t *copied,
                                         wg_path_t *aside, wg_error_t *error);
+/* Whether the file can be read and begins as a backup does. */
+bool wg_backup_is_at(const char *path);

@@ -39,6 +39,20 @@ def test_a_backup_taken_under_load_restores_on_another_host(mesh):
     assert replay.out == restored + "after\n" and "restarted" in replay.err
 
 
+def test_a_backup_replaces_only_a_backup_or_an_empty_file(mesh):
+    a, backup, notes = recorded(mesh), mesh.folder / "a.backup", mesh.folder / "notes"
+    a.stop()
+    notes.write_text("keep")
+    for other in notes, a.data / "store/data.mdb":
+        assert "name another file" in a.run("store", "backup", other, status=2).err
+    assert notes.read_text() == "keep"
+    backup.touch()
+    for _ in range(2):
+        a.run("store", "backup", backup)
+    assert a.rows("store", "verify", backup)[0]["state"] == "sound"
+    assert a.start().run("replay", ROUTE).out == TEXT
+
+
 def test_a_bad_backup_is_refused_and_changes_nothing(mesh):
     a = recorded(mesh)
     a.stop()
