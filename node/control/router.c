@@ -22,6 +22,7 @@ typedef struct {
 struct wg_router {
     wg_node_t *node;
     const wg_router_plan_t *plan;
+    wg_route_t route; /* The output's, for a drain after a reload has replaced the plan. */
     wg_inbox_t input, epochs, acks;
     wg_spout_t output, expired;
     wg_task_t review;
@@ -249,6 +250,7 @@ wg_router_t *wg_router_create(wg_node_t *node, const wg_router_plan_t *plan)
     wg_router_t *router = WG_NEW(wg_router_t);
     *router = (wg_router_t){.node = node,
                             .plan = plan,
+                            .route = plan->output->descriptor->identity.route,
                             .newest_ns = WG_NO_TIME,
                             .provider = {.report = report, .context = router}};
     wg_task_init(&router->review, node->loop, review, router);
@@ -278,8 +280,12 @@ void wg_router_drain(wg_router_t *router)
 {
     wg_spout_flush(&router->output);
     wg_spout_flush(&router->expired);
-    if (router->held.count)
+    if (router->held.count) {
         wg_spout_gap(&router->output, (wg_gap_t){WG_GAP_RESTARTED, router->held.count});
+        wg_log(router->node->loop, WG_LOG_WARNING,
+               "the schedule of %s has stopped or changed, and drops the records that it held: %zu",
+               wg_route_short(&router->route).text, router->held.count);
+    }
     WG_LIST_EACH (held_t, held, &router->held, link)
         forget(router, held);
 }

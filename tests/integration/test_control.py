@@ -128,6 +128,30 @@ routes:
         assert held(node, KNOB) == 1
 
 
+def test_a_schedule_logs_the_commands_that_it_drops(mesh):
+    later = "write.raw.box.knob.later"
+    text = DEVICE + f"""
+routes:
+  {later}: {{schema: {{epoch: u64, saw: u64}}}}
+  {KNOB}: {{from: {{schedule: {later}, expires: 2h}}}}
+"""
+    mesh.deploy(text)
+    node = mesh.node("a")
+
+    def hold(count):
+        for _ in range(count):
+            node.run("write", later, "epoch=1", "saw=0", "--after", "1h")
+        until(lambda: held(node, KNOB) == count)
+
+    hold(2)
+    mesh.deploy(text.replace("2h", "3h"))
+    node.run("reload")
+    until(lambda: f"{KNOB} has stopped or changed, and drops the records that it held: 2" in node.log)
+    hold(1)
+    node.stop()
+    assert "drops the records that it held: 1" in node.log
+
+
 def test_each_condition_of_the_router(mesh):
     mesh.deploy("""
 nodes: {a: {}}
