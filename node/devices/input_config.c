@@ -3,6 +3,25 @@
 
 #include "core/base/text.h"
 #include "node/devices/plan.h"
+#include "node/format/csv.h"
+
+/* Line ends that would leave a pattern without effect, and nobody the wiser. */
+static wg_status_t check_line_ends(wg_bytes_t text, wg_pattern_use_t use, wg_error_t *error)
+{
+    text = wg_trim(text);
+    if (text.size < 2)
+        return WG_OK;
+    const uint8_t *tail = text.data + text.size - 2;
+    if (tail[0] == '\\' && (tail[1] == 'n' || tail[1] == 'r'))
+        return wg_fail(error, WG_INVALID,
+                       "this ends with a backslash and '%c'; YAML reads \\%c as a line end only in "
+                       "double quotes",
+                       tail[1], tail[1]);
+    if (use == WG_PATTERN_MATCH &&
+        (memchr(text.data, '\n', text.size) || memchr(text.data, '\r', text.size)))
+        return wg_fail(error, WG_INVALID, "a pattern matches one line, and this has several");
+    return WG_OK;
+}
 
 wg_status_t wg_pattern_read(wg_deployment_t *deployment, wg_yaml_t *yaml, const char *key,
                             const wg_schema_t *schema, wg_pattern_use_t use,
@@ -13,6 +32,7 @@ wg_status_t wg_pattern_read(wg_deployment_t *deployment, wg_yaml_t *yaml, const 
     const wg_yaml_t *at = wg_yaml_peek(yaml, key);
     if (!at)
         return WG_OK;
+    WG_TRY(wg_yaml_locate(at, check_line_ends(text, use, error), error));
     WG_TRY(wg_yaml_locate(at, wg_pattern_compile(&deployment->arena, text, schema, use, out, error),
                           error));
     const char *omitted = use == WG_PATTERN_MATCH ? wg_pattern_omitted(*out) : NULL;

@@ -1,4 +1,6 @@
 /* The `writes:` section. */
+#include <math.h>
+
 #include "core/base/text.h"
 #include "node/devices/plan.h"
 
@@ -38,6 +40,15 @@ wg_status_t wg_binding_imply(wg_deployment_t *deployment, const wg_binding_spec_
     return WG_OK;
 }
 
+/* Moves the bounds inward to whole numbers of the type. False if none lies between them. */
+static bool narrow_to_whole(wg_type_t type, wg_clamp_t *clamp)
+{
+    clamp->least = ceil(clamp->least);
+    clamp->most = floor(clamp->most);
+    double lowest = wg_value_number(type, wg_value_nearest(type, clamp->least));
+    return lowest >= clamp->least && lowest <= clamp->most;
+}
+
 static wg_status_t read_clamps(wg_deployment_t *deployment, wg_yaml_t *yaml,
                                wg_binding_spec_t *spec, wg_error_t *error)
 {
@@ -58,6 +69,11 @@ static wg_status_t read_clamps(wg_deployment_t *deployment, wg_yaml_t *yaml,
             !wg_type_is_number(spec->schema->fields[clamp->field].type))
             return wg_yaml_fail(range, error,
                                 "a clamp is [least, most], for a field that is a number");
+        wg_type_t type = spec->schema->fields[clamp->field].type;
+        if (!wg_type_is_float(type) && !narrow_to_whole(type, clamp))
+            return wg_yaml_fail(range, error,
+                                "'%s' is of type %s, which has no value in this range", range->key,
+                                wg_type_name(type));
     }
     return WG_OK;
 }
@@ -163,8 +179,12 @@ static wg_status_t read_confirmation(wg_write_plan_t *write, wg_error_t *error)
         return wg_yaml_fail_key(yaml, error,
                                 "a report of another schema cannot match a request; add an 'ack', "
                                 "or 'confirm: report'");
-    return way == WG_CONFIRM_MATCH ? wg_yaml_number(yaml, "tolerance", &spec->tolerance, error)
-                                   : WG_OK;
+    if (way == WG_CONFIRM_MATCH)
+        WG_TRY(wg_yaml_number(yaml, "tolerance", &spec->tolerance, error));
+    if (spec->tolerance < 0)
+        return wg_yaml_fail(wg_yaml_peek(yaml, "tolerance"), error,
+                            "'tolerance' cannot be negative");
+    return WG_OK;
 }
 
 static wg_status_t read_device_target(wg_deployment_t *deployment, wg_devices_plan_t *plan,

@@ -176,7 +176,7 @@ void wg_binding_device_restarted(wg_binding_t *binding)
     wg_held_order_t *first = wg_first_order(binding);
     if (!first || !binding->spec.action || !first->attempted || first->outcome)
         return;
-    WG_SET_TEXT(first->detail, "the device or its node restarted");
+    WG_SET_TEXT(first->detail, "the device or its node restarted, or a reload reopened it");
     decide(binding, first, WG_OUTCOME_UNCONFIRMED);
     wg_task_soon(&binding->step);
 }

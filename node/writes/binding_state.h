@@ -91,6 +91,10 @@ void wg_shadow_acknowledge(wg_binding_t *binding, const wg_write_ack_t *ack, wg_
 
 /* requests.c */
 
+/* Clamps the values, or refuses those that the actuator could never send. `error` also tells of a
+ * clamping. */
+WG_NODISCARD wg_status_t wg_binding_constrain(const wg_binding_t *binding, wg_value_t *values,
+                                              wg_error_t *error);
 /* Accepts or refuses one request. */
 void wg_binding_take(wg_binding_t *binding, const wg_arrival_t *arrival);
 /* Sends the order's final ack, unless that is out. */

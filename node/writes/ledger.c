@@ -1,4 +1,7 @@
 /* What a binding keeps across a restart: one value of Protobuf fields, under "writes/ROUTE". */
+#include <inttypes.h>
+
+#include "core/base/text.h"
 #include "core/base/varint.h"
 #include "node/writes/binding_state.h"
 
@@ -88,7 +91,7 @@ static int64_t time_since(const wg_loop_t *loop, const uint64_t *numbers)
                                                             : WG_NEVER;
 }
 
-static void take_order(wg_binding_t *binding, wg_bytes_t in, int64_t since_ns)
+static wg_held_order_t *take_order(wg_binding_t *binding, wg_bytes_t in, int64_t since_ns)
 {
     wg_held_order_t *order = WG_NEW(wg_held_order_t);
     wg_buffer_t *buffers[] = {
@@ -110,6 +113,41 @@ static void take_order(wg_binding_t *binding, wg_bytes_t in, int64_t since_ns)
     order->concluded = order->announced = numbers[CONCLUDED];
     order->lasting = order->wanted = true;
     wg_list_append(&binding->orders, &order->link);
+    return order;
+}
+
+/* Ends an order that the file no longer allows. The binding's next step sends its ack. */
+static void abandon(wg_binding_t *binding, wg_held_order_t *order, const char *why)
+{
+    order->outcome = order->attempted ? WG_OUTCOME_UNCONFIRMED : WG_OUTCOME_REJECTED;
+    order->wanted = false;
+    WG_SET_TEXT(order->detail, why);
+    wg_log(binding->node->loop, WG_LOG_WARNING,
+           "%s drops its stored command of version %" PRIu64 ": %s",
+           wg_route_short(&binding->spec.route).text, order->version, why);
+    wg_task_soon(&binding->step);
+}
+
+/* The file may have changed since the order was accepted, and the present one decides. */
+static void reconsider(wg_binding_t *binding, wg_held_order_t *order, bool same_shape)
+{
+    const wg_schema_t *schema = binding->spec.schema;
+    wg_value_t values[WG_FIELDS_MAX];
+    wg_error_t why = {0};
+    if (!same_shape || !wg_schema_decode(schema, wg_buffer_bytes(&order->payload), values)) {
+        order->attempted = true; /* It may have been a state, whose sending is not stored. */
+        abandon(binding, order, "the write's schema or mode has changed");
+    } else if (wg_binding_constrain(binding, values, &why) != WG_OK) {
+        abandon(binding, order, why.message);
+    } else if (*why.message) {
+        wg_buffer_t clamped = {0};
+        wg_schema_encode(schema, values, &clamped);
+        wg_buffer_free(&order->payload);
+        order->payload = clamped;
+        WG_SET_TEXT(order->detail, why.message);
+        if (!binding->spec.desired && order->version == binding->version)
+            wg_shadow_desire(binding, wg_buffer_bytes(&order->payload), order);
+    }
 }
 
 void wg_binding_restore(wg_binding_t *binding)
@@ -126,8 +164,10 @@ void wg_binding_restore(wg_binding_t *binding)
         binding->version = numbers[VERSION];
         if (field.number == DESIRED && numbers[SHAPE] == shape)
             wg_shadow_desire(binding, field.bytes, NULL);
-        if (field.number == ORDER && numbers[SHAPE] == shape)
-            take_order(binding, field.bytes, time_since(binding->node->loop, numbers));
+        if (field.number == ORDER)
+            reconsider(binding,
+                       take_order(binding, field.bytes, time_since(binding->node->loop, numbers)),
+                       numbers[SHAPE] == shape);
         if (field.number == PAST && field.bytes.size == PAST_SIZE &&
             field.bytes.data[16] <= WG_OUTCOME_REJECTED)
             binding->past[binding->past_count++ % WG_KEYS_REMEMBERED] =

@@ -98,6 +98,24 @@ static int64_t deadline_of(const wg_binding_t *binding, const wg_arrival_t *arri
                : WG_MIN(own_ns, arrival->born_ns + binding->spec.expires_ns);
 }
 
+wg_status_t wg_binding_constrain(const wg_binding_t *binding, wg_value_t *values, wg_error_t *error)
+{
+    const wg_binding_spec_t *spec = &binding->spec;
+    for (const wg_clamp_t *clamp = spec->clamps; clamp && clamp < spec->clamps + spec->clamp_count;
+         clamp++) {
+        const wg_field_t *field = &spec->schema->fields[clamp->field];
+        double number = wg_value_number(field->type, values[clamp->field]);
+        double within = fmax(clamp->least, fmin(number, clamp->most));
+        /* A bound such as 0.1 is no f32, and the nearest one counts as within it. */
+        if (field->type == WG_TYPE_F32 ? (float)within != (float)number : within != number) {
+            values[clamp->field] = wg_value_nearest(field->type, within);
+            wg_fail(error, WG_OK, "'%s' was clamped", field->name);
+        }
+    }
+    return binding->actuator.vet ? binding->actuator.vet(binding->actuator.context, values, error)
+                                 : WG_OK;
+}
+
 static wg_status_t read_values(const wg_binding_t *binding, const wg_arrival_t *arrival,
                                wg_value_t *values, wg_error_t *error)
 {
@@ -114,18 +132,7 @@ static wg_status_t read_values(const wg_binding_t *binding, const wg_arrival_t *
             return wg_fail(error, WG_INVALID, "'%s' is not a finite number",
                            spec->schema->fields[i].name);
     }
-    for (const wg_clamp_t *clamp = spec->clamps; clamp && clamp < spec->clamps + spec->clamp_count;
-         clamp++) {
-        const wg_field_t *field = &spec->schema->fields[clamp->field];
-        double number = wg_value_number(field->type, values[clamp->field]);
-        if (number < clamp->least || number > clamp->most) {
-            values[clamp->field] =
-                wg_value_nearest(field->type, fmax(clamp->least, fmin(number, clamp->most)));
-            wg_fail(error, WG_OK, "'%s' was clamped", field->name);
-        }
-    }
-    return binding->actuator.vet ? binding->actuator.vet(binding->actuator.context, values, error)
-                                 : WG_OK;
+    return wg_binding_constrain(binding, values, error);
 }
 
 /* 0 if it is accepted. In either case `why` may say more. */

@@ -328,3 +328,55 @@ routes:
                  input=f"t,percent\n{time.time() - age},{percent}\n")
     until(lambda: "FAN,2" in device.heard)
     assert set(device.heard) == {"FAN,2"}
+
+
+def test_an_f32_at_its_bound_is_not_called_clamped(mesh, plug):
+    mesh.deploy(FILE.replace("percent: u32", "percent: f32").replace("[0, 100]", "[0, 0.1]"))
+    device = plug()
+    mast = mesh.node("mast")
+    assert "detail" not in mast.rows("write", FAN, "percent=0.1", "--wait")[0]
+    assert "clamped" in mast.rows("write", FAN, "percent=0.11", "--wait")[0]["detail"]
+    assert set(device.heard) == {"FAN,0.1"}
+
+
+@pytest.mark.parametrize("most", [50, 50.5])
+def test_a_waiting_command_obeys_the_clamp_of_a_reload(mesh, plug, most):
+    mast = mesh.node("mast")
+    mast.run("write", FAN, "percent=90", "--key", "waiting")
+    mesh.deploy(FILE.replace("[0, 100]", f"[0, {most}]"))
+    mast.run("reload")
+    until(lambda: shadow(mast, FAN)["desired"] == {"percent": 50})
+    device = plug()
+    assert mast.rows("write", FAN, "percent=90", "--key", "waiting", "--wait")[0]["version"] == 1
+    assert set(device.heard) == {"FAN,50"}
+
+
+@pytest.mark.parametrize("route, value, old, new, cause", [
+    (FAN, "percent=9", "Fan: {percent: u32}", "Fan: {percent: i32}", "schema or mode has changed"),
+    (COUNTER, "by=9", "{by: u32}", "{by: i32}", "schema or mode has changed"),
+    ("write.raw.engine.horn.blast", "tune=a;b", "HORN,", "HORN;", "a separator of the command")])
+def test_a_waiting_command_that_a_reload_voids_is_answered(mesh, plug, route, value, old, new, cause):
+    mast = mesh.node("mast")
+    mast.run("write", route, value, "--key", "waiting")
+    mesh.deploy(FILE.replace(old, new))
+    mast.run("reload")
+    until(lambda: cause in mast.log, "the warning")
+    device = plug()
+    [ack] = mast.rows("write", route, value, "--key", "waiting", "--wait", status=1)
+    assert (ack["status"], ack["version"]) == ("unconfirmed", 1)
+    assert shadow(mast, route)["desired"] is None
+    mast.run("write", FAN, "percent=1", "--wait")
+    assert set(device.heard) == {"FAN,1"}
+
+
+@pytest.mark.parametrize("old, new, cause", [
+    ("[0, 100]", "[0.2, 0.8]", "'percent' is of type u32, which has no value in this range"),
+    ("[0, 100]", "[-9, -1]", "no value in this range"),
+    ("[0, 100]", "[5e9, 6e9]", "no value in this range"),
+    ("clamp: {percent: [0, 100]}", "tolerance: -1", "'tolerance' cannot be negative"),
+    ('"HORN,{tune}\\n"', "'HORN,{tune}\\n'", "only in double quotes"),
+    ('"F,{percent}"', "'F,{percent}\\r'", "only in double quotes"),
+    ('"F,{percent}"', '"OK\\nF,{percent}"', "matches one line")])
+def test_check_refuses_a_write_that_could_never_work(mesh, old, new, cause):
+    mesh.deploy(FILE.replace(old, new))
+    assert cause in mesh.run("check", mesh.file, status=2).err

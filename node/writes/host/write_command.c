@@ -205,7 +205,7 @@ static wg_status_t conclude(job_t *job, wg_error_t *error)
     static const char *const MEANINGS[] = {
         [WG_OUTCOME_SUPERSEDED] = "was superseded by a later write",
         [WG_OUTCOME_EXPIRED] = "expired, and was not applied",
-        [WG_OUTCOME_UNCONFIRMED] = "expired unconfirmed; the device may have applied it",
+        [WG_OUTCOME_UNCONFIRMED] = "is unconfirmed; the device may have applied it",
         [WG_OUTCOME_CONFLICT] = "is in conflict with another write",
         [WG_OUTCOME_REJECTED] = "was rejected",
     };
