@@ -146,10 +146,11 @@ routes:
     hold(2)
     mesh.deploy(text.replace("2h", "3h"))
     node.run("reload")
-    until(lambda: f"{KNOB} has stopped or changed, and drops the records that it held: 2" in node.log)
+    warning = f"{KNOB} has stopped or changed, and drops the records that it held: "
+    until(lambda: warning + "2" in node.log)
     hold(1)
     node.stop()
-    assert "drops the records that it held: 1" in node.log
+    assert warning + "1" in node.log
 
 
 def test_each_condition_of_the_router(mesh):

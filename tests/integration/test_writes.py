@@ -355,7 +355,7 @@ def test_a_waiting_command_obeys_the_clamp_of_a_reload(mesh, plug, most):
     (FAN, "percent=9", "Fan: {percent: u32}", "Fan: {percent: i32}", "schema or mode has changed"),
     (COUNTER, "by=9", "{by: u32}", "{by: i32}", "schema or mode has changed"),
     ("write.raw.engine.horn.blast", "tune=a;b", "HORN,", "HORN;", "a separator of the command")])
-def test_a_waiting_command_that_a_reload_voids_is_answered(mesh, plug, route, value, old, new, cause):
+def test_a_command_that_a_reload_voids_is_answered(mesh, plug, route, value, old, new, cause):
     mast = mesh.node("mast")
     mast.run("write", route, value, "--key", "waiting")
     mesh.deploy(FILE.replace(old, new))
