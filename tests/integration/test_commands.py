@@ -140,7 +140,11 @@ def test_pub_and_sub_say_that_the_owner_is_away(mesh):
     reader = b.spawn("sub", ROUTE, "--from", "start", "--count", "2")
     until(lambda: writer.err and reader.err, "a word from both")
     a.start()
-    assert (writer.wait().err, reader.wait().err, reader.out) == (WAITING, WAITING, "0\n1\n")
+    assert (writer.wait().err, reader.wait().out) == (WAITING, "0\n1\n")
+    # The stream may open before gossip tells b that a is back.
+    owner = f"wiregraph: node a, the owner of {ROUTE}, is"
+    away, back = f"{owner} away; waiting for it\n", f"{owner} back\n"
+    assert reader.err in (WAITING, WAITING + away, WAITING + away + back)
 
 
 def test_a_mapping_from_an_absent_column_names_it(mesh):
