@@ -131,8 +131,9 @@ def test_a_full_disk(mesh):
     mesh.deploy(CHAIN)
     a = mesh.node("a", start=False).start(wrapper=["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh"])
     b = mesh.node("b")
-    # No file may grow, or be written past its first page.
-    resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+    # As on a full disk, LMDB can still rewrite its two header pages. Failing that is fatal to it.
+    limit = 2 * resource.getpagesize()
+    resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
     writer = a.spawn("pub", RAW, "--format", "jsonl", input=samples(0, 10))
     assert "the disk of node a is full" in blames(b, SMOOTH, "full_disk")["text"]
     resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
