@@ -333,7 +333,8 @@ def test_a_restart_changes_a_scatter_at_one_record_though_a_part_is_behind(mesh,
     a.start()
     a.run("pub", TEXT, input=numbered(20_000, 20_006))
     for part, last in zip(parts, (20_004, 20_005, 20_003)):
-        until(lambda: a.run("sub", part, "--from", "last", "--count", 1).lines == [str(last)])
+        until(lambda: a.run("sub", part, "--from", "last", "--count", 1, status=None).lines
+              == [str(last)])
     got = [[int(line) for line in a.run("replay", part, status=None).lines] for part in parts]
     behind = [] if removed else range(got[2][0], 20_000, 2)
     assert removed or 2 * written < behind[0] and behind[-1] == 19_999
