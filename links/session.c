@@ -20,6 +20,7 @@ struct wg_session {
     wg_budget_t *budget;
     wg_trickle_t trickle;
     bool greeted, ended, destroyed, dispatching, full, sent_lately;
+    bool overrun; /* A frame found no room. None may follow it, and the session ends. */
     uint64_t *sent_bytes, *received_bytes; /* Counters of links between hosts; else NULL. */
     int64_t heard_ns;
     /* How far it may overdraw the budget, so that control never waits for bulk. */
@@ -217,7 +218,7 @@ static void on_drained(void *context)
     if (session->ended)
         return;
     wg_error_t error;
-    if (queued(session) > WG_SESSION_MAX_QUEUED_BYTES) {
+    if (session->overrun || queued(session) > WG_SESSION_MAX_QUEUED_BYTES) {
         wg_fail(&error, WG_LIMIT, "the other side asks for more than it reads");
         refuse(session, &error);
     } else if (session->full && wg_session_has_room(session)) {
@@ -344,7 +345,8 @@ void wg_frame_pack(const wg_frame_t *frame, wg_buffer_t *out)
 
 void wg_session_send(wg_session_t *session, const wg_frame_t *frame)
 {
-    if (queued(session) > WG_SESSION_MAX_QUEUED_BYTES) {
+    session->overrun |= queued(session) > WG_SESSION_MAX_QUEUED_BYTES;
+    if (session->overrun) {
         wg_task_soon(&session->recheck);
         return;
     }
@@ -356,6 +358,8 @@ void wg_session_send(wg_session_t *session, const wg_frame_t *frame)
 void wg_session_send_batch(wg_session_t *session, uint64_t stream, wg_batch_context_t *context,
                            const wg_batch_t *batch)
 {
+    if (session->overrun)
+        return;
     wg_buffer_t *head = &session->head, *out = &session->out;
     head->size = 0;
     wg_pb_varint(head, 1, stream);
