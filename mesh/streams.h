@@ -37,6 +37,9 @@ bool wg_writer_has_room(wg_writer_t *writer);
  * On the owner, a batch written with room is staged before this returns, so it commits together
  * with whatever the caller puts in the store before the turn ends. */
 void wg_writer_write(wg_writer_t *writer, wg_batch_t *batch);
+/* The same, but the owner stages it even without room: for a part of a whole that must commit
+ * together. The caller waits for room between wholes. */
+void wg_writer_write_now(wg_writer_t *writer, wg_batch_t *batch);
 /* Promises that no later record has an earlier logical time. */
 void wg_writer_watermark(wg_writer_t *writer, int64_t logical_ns);
 const wg_write_state_t *wg_writer_state(const wg_writer_t *writer);

@@ -253,12 +253,18 @@ static void pass_watermark(wg_writer_t *writer)
     wg_tail_promise(&home->tail, least_ns);
 }
 
+static wg_batch_t *next_waiting(wg_writer_t *writer)
+{
+    wg_batch_t *batch = wg_queue_pop(&writer->waiting);
+    if (batch == writer->overflow)
+        writer->overflow = NULL;
+    return batch;
+}
+
 static void pass_on(wg_writer_t *writer)
 {
     while (writer->waiting.count && target_has_room(writer)) {
-        wg_batch_t *batch = wg_queue_pop(&writer->waiting);
-        if (batch == writer->overflow)
-            writer->overflow = NULL;
+        wg_batch_t *batch = next_waiting(writer);
         if (writer->publication)
             wg_publication_write(writer->publication, batch);
         else
@@ -345,6 +351,14 @@ void wg_writer_write(wg_writer_t *writer, wg_batch_t *batch)
     }
     pass_on(writer);
     wake(writer);
+}
+
+void wg_writer_write_now(wg_writer_t *writer, wg_batch_t *batch)
+{
+    wg_writer_write(writer, batch);
+    while (writer->waiting.count && !writer->state.failed && home_of(writer))
+        pass_to_home(writer, home_of(writer), next_waiting(writer));
+    pass_on(writer);
 }
 
 bool wg_writer_has_room(wg_writer_t *writer)

@@ -31,6 +31,7 @@ static wg_cursor_t next_chunk(wg_splitter_t *self)
     return (wg_cursor_t){facts.end.epoch, facts.end.offset + state->written - state->accepted};
 }
 
+/* The chunks are staged before their header, so that its readers and its ack find them all. */
 static void store_chunks(wg_splitter_t *self, wg_bytes_t payload)
 {
     wg_cursor_t at = next_chunk(self);
@@ -41,7 +42,7 @@ static void store_chunks(wg_splitter_t *self, wg_bytes_t payload)
             wg_bytes(payload.data + done, WG_MIN(payload.size - done, WG_PAYLOAD_CHUNK_BYTES)));
         wg_batch_t *batch = wg_batch_of(&chunk);
         batch->taints = self->batch->taints;
-        wg_writer_write(self->writer, batch);
+        wg_writer_write_now(self->writer, batch);
     }
 }
 

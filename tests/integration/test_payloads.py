@@ -1,6 +1,7 @@
 """Lazy payloads: headers flow, and bytes move only when they are opened."""
 
 import random
+import resource
 import shutil
 
 from harness import example, until
@@ -75,3 +76,15 @@ def test_attach_names_what_is_wrong(mesh):
 
 def test_the_lidar_example():
     assert "published 6000000 bytes, opened 1000000" in example("lazy-lidar")
+
+
+def test_a_payload_that_outweighs_the_room_in_the_store_is_staged_whole_with_its_header(mesh):
+    mesh.deploy(f"nodes: {{a: {{}}}}\nroutes: {{{FRAMES}: {{lazy: {{lease: 1h}}}}}}")
+    a = mesh.node("a")
+    resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (2 << 20, resource.RLIM_INFINITY))
+    a.run("pub", "read.raw.t.t.kept", "--retain", input="The store learns its size.\n")
+    a.run("attach", FRAMES, "-", input=CLOUD)
+    opening = a.spawn("payload", FRAMES)
+    until(lambda: "payload opening" in a.run("credits", status=None).out, "the opening")
+    resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert opening.wait().data == CLOUD
