@@ -278,6 +278,8 @@ void wg_router_move(wg_router_t *router, const wg_router_plan_t *plan)
 
 void wg_router_drain(wg_router_t *router)
 {
+    WG_LIST_EACH (held_t, held, &router->held, link)
+        expire(router, held);
     wg_spout_flush(&router->output);
     wg_spout_flush(&router->expired);
     if (router->held.count) {

@@ -20,6 +20,6 @@ typedef struct wg_router wg_router_t;
 wg_router_t *wg_router_create(wg_node_t *node, const wg_router_plan_t *plan);
 /* Goes on under a plan that says the same. */
 void wg_router_move(wg_router_t *router, const wg_router_plan_t *plan);
-/* Writes a gap for what it holds, which is about to be lost. */
+/* What it holds is about to be lost: writes a gap, and passes the records to `expired`. */
 void wg_router_drain(wg_router_t *router);
 void wg_router_destroy(wg_router_t *router);

@@ -128,19 +128,20 @@ routes:
         assert held(node, KNOB) == 1
 
 
-def test_a_schedule_logs_the_commands_that_it_drops(mesh):
-    later = "write.raw.box.knob.later"
+def test_a_schedule_reports_the_commands_that_it_drops(mesh):
+    later, lapsed = "write.raw.box.knob.later", "read.raw.box.knob.lapsed"
     text = DEVICE + f"""
 routes:
   {later}: {{schema: {{epoch: u64, saw: u64}}}}
-  {KNOB}: {{from: {{schedule: {later}, expires: 2h}}}}
+  {KNOB}: {{from: {{schedule: {later}, expires: 2h, expired: {lapsed}}}}}
+  {lapsed}: {{retain: true}}
 """
     mesh.deploy(text)
     node = mesh.node("a")
 
     def hold(count):
-        for _ in range(count):
-            node.run("write", later, "epoch=1", "saw=0", "--after", "1h")
+        for number in range(count):
+            node.run("write", later, f"epoch={count}", f"saw={number}", "--after", "1h")
         until(lambda: held(node, KNOB) == count)
 
     hold(2)
@@ -151,6 +152,9 @@ routes:
     hold(1)
     node.stop()
     assert warning + "1" in node.log
+    node.start()
+    assert node.run("replay", lapsed).rows == [
+        {"epoch": 2, "saw": 0}, {"epoch": 2, "saw": 1}, {"epoch": 1, "saw": 0}]
 
 
 def test_each_condition_of_the_router(mesh):
