@@ -123,7 +123,7 @@ static void set_alarm(wg_binding_t *binding)
             continue;
         alarm_ns = WG_MIN(alarm_ns, now_ns + STORE_CHECK_NS);
         wg_store_when_synced(binding->node->store, &binding->synced);
-        if (order->key.size || binding->spec.action)
+        if (order->key.size || wg_order_awaits_store(binding, order))
             wg_store_hurry(binding->node->store);
     }
     wg_task_at(&binding->step, alarm_ns);
@@ -144,13 +144,14 @@ static void step(void *context)
     /* An action is sent only once the store knows that it may have been, and that the one before
      * it is over. Otherwise a crash could repeat it. */
     wg_held_order_t *first = wg_first_order(binding);
-    if (is_due(binding, first) && binding->spec.action && first->lasting && !first->attempted) {
+    bool due = is_due(binding, first), waits = due && wg_order_awaits_store(binding, first);
+    if (waits && first->lasting && !first->attempted) {
         first->attempted = binding->unsaved = true;
         first->mark = UNMARKED;
     }
     if (binding->unsaved)
         save(binding);
-    if (is_due(binding, first) && (!binding->spec.action || is_stored(binding, first)))
+    if (due && (!waits || is_stored(binding, first)))
         send_order(binding, first);
     wg_shadow_settle(binding, NULL, NULL);
     wg_shadow_flush(binding);
@@ -277,6 +278,9 @@ wg_binding_t *wg_binding_create(wg_node_t *node, const wg_binding_spec_t *spec,
 
 void wg_binding_drain(wg_binding_t *binding)
 {
+    /* So that the next binding knows of a state that was never sent. */
+    WG_LIST_EACH (wg_held_order_t, order, &binding->orders, link)
+        order->pledged |= !order->attempted;
     if (binding->version)
         save(binding);
     wg_shadow_flush(binding);

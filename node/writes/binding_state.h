@@ -24,6 +24,7 @@ typedef struct {
     uint64_t mark;  /* Of the store. */
     bool announced; /* As accepted. */
     bool attempted; /* It may have been sent, even before a restart. */
+    bool pledged;   /* The store has been told that it was never sent. */
     uint32_t sends;
     bool wanted;    /* The device is not known to have it. */
     bool concluded; /* Its final ack is out. */
@@ -71,6 +72,13 @@ struct wg_binding {
 static inline wg_held_order_t *wg_first_order(const wg_binding_t *binding)
 {
     return WG_OWNER(binding->orders.first, wg_held_order_t, link);
+}
+
+/* Whether it is sent only once the store knows that it may have been. Any other is stored as
+ * attempted from the start. */
+static inline bool wg_order_awaits_store(const wg_binding_t *binding, const wg_held_order_t *order)
+{
+    return binding->spec.action || order->pledged;
 }
 
 /* shadow.c */

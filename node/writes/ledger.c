@@ -31,8 +31,9 @@ static uint64_t shape_of(const wg_binding_spec_t *spec)
     return shape;
 }
 
-static void put_order(const wg_held_order_t *order, int64_t now_ns, wg_buffer_t *out)
+static void put_order(const wg_binding_t *binding, const wg_held_order_t *order, wg_buffer_t *out)
 {
+    int64_t now_ns = binding->node->loop->now_ns;
     wg_buffer_t fields = {0};
     wg_pb_bytes(&fields, KEY, wg_buffer_bytes(&order->key));
     wg_pb_bytes(&fields, PAYLOAD, wg_buffer_bytes(&order->payload));
@@ -41,7 +42,7 @@ static void put_order(const wg_held_order_t *order, int64_t now_ns, wg_buffer_t 
     wg_pb_varint(&fields, ID, order->id);
     if (order->expires_ns != WG_NEVER)
         wg_pb_varint(&fields, LIFE_NS, (uint64_t)WG_MAX(order->expires_ns - now_ns, 1));
-    wg_pb_varint(&fields, ATTEMPTED, order->attempted);
+    wg_pb_varint(&fields, ATTEMPTED, order->attempted || !wg_order_awaits_store(binding, order));
     wg_pb_varint(&fields, CONCLUDED, order->concluded);
     wg_pb_bytes(out, ORDER, wg_buffer_bytes(&fields));
     wg_buffer_free(&fields);
@@ -63,7 +64,7 @@ void wg_binding_save(wg_binding_t *binding)
     }
     WG_LIST_EACH (wg_held_order_t, order, &binding->orders, link) {
         if (order->lasting)
-            put_order(order, loop->now_ns, &value);
+            put_order(binding, order, &value);
     }
     for (size_t i = binding->past_count - WG_MIN(binding->past_count, WG_KEYS_REMEMBERED);
          i < binding->past_count; i++) {
@@ -108,8 +109,8 @@ static wg_held_order_t *take_order(wg_binding_t *binding, wg_bytes_t in, int64_t
     order->id = (uint32_t)numbers[ID];
     order->expires_ns =
         life_ns ? binding->node->loop->now_ns + WG_MAX(life_ns - since_ns, 0) : WG_NEVER;
-    /* A state is sent without waiting for the store. */
-    order->attempted = numbers[ATTEMPTED] || !binding->spec.action;
+    order->attempted = numbers[ATTEMPTED];
+    order->pledged = !order->attempted;
     order->concluded = order->announced = numbers[CONCLUDED];
     order->lasting = order->wanted = true;
     wg_list_append(&binding->orders, &order->link);
@@ -135,7 +136,6 @@ static void reconsider(wg_binding_t *binding, wg_held_order_t *order, bool same_
     wg_value_t values[WG_FIELDS_MAX];
     wg_error_t why = {0};
     if (!same_shape || !wg_schema_decode(schema, wg_buffer_bytes(&order->payload), values)) {
-        order->attempted = true; /* It may have been a state, whose sending is not stored. */
         abandon(binding, order, "the write's schema or mode has changed");
     } else if (wg_binding_constrain(binding, values, &why) != WG_OK) {
         abandon(binding, order, why.message);

@@ -363,10 +363,52 @@ def test_a_command_that_a_reload_voids_is_answered(mesh, plug, route, value, old
     until(lambda: cause in mast.log, "the warning")
     device = plug()
     [ack] = mast.rows("write", route, value, "--key", "waiting", "--wait", status=1)
-    assert (ack["status"], ack["version"]) == ("unconfirmed", 1)
+    assert (ack["status"], ack["version"]) == ("rejected", 1)
     assert shadow(mast, route)["desired"] is None
     mast.run("write", FAN, "percent=1", "--wait")
     assert set(device.heard) == {"FAN,1"}
+
+
+@pytest.mark.parametrize("stops", [0, 1])
+def test_a_voided_state_that_was_sent_before_a_crash_is_unconfirmed(mesh, plug, stops):
+    mast = mesh.node("mast")
+    mast.run("write", FAN, "percent=9", "--key", "waiting")
+    for _ in range(stops):  # This stores it as never sent.
+        mast.stop()
+        mast.start()
+    device = plug(lambda line: "")
+    until(lambda: "FAN,9" in device.heard)
+    mast.kill()
+    mesh.deploy(FILE.replace("Fan: {percent: u32}", "Fan: {percent: i32}"))
+    mast.start()
+    [ack] = mast.rows("write", FAN, "percent=9", "--key", "waiting", "--wait", status=1)
+    assert (ack["status"], ack["version"]) == ("unconfirmed", 1)
+
+
+@pytest.mark.parametrize("given, raw, expression, fits, heard, misfits", [
+    ("f64", "u32", "x * 250", "0.5", "125", ["-0.1", "2e7"]),
+    ("f64", "i32", "1 / x", "-0.4", "-3", ["0", "1e-10"]),
+    ("f64", "f32", "x", "0.5", "0.5", ["1e39"]),
+    ("f64", "i64", "x", "-9223372036854775808", "-9223372036854775808", ["9223372036854775808"]),
+    ("i64", "u64", "x", "9007199254740993", "9007199254740993", ["-1"]),
+    ("u64", "i64", "x", "9223372036854775807", "9223372036854775807", ["9223372036854775808"])])
+def test_a_translation_rejects_what_its_raw_type_cannot_hold(
+        mesh, plug, given, raw, expression, fits, heard, misfits):
+    level = "write.logical.engine.fan.level"
+    mesh.deploy(FILE.replace("percent: u32", f"percent: {raw}").replace(
+        "    clamp: {percent: [0, 100]}\n", "") + f"""
+  {level}:
+    schema: {{x: {given}}}
+    to: {{write: {FAN}, map: {{percent: {expression}}}, back: {{x: percent}}}}
+    expires: 10m
+""")
+    device = plug()
+    mast = mesh.node("mast")
+    for misfit in misfits:
+        [ack] = mast.rows("write", level, f"x={misfit}", status=1)
+        assert ack["status"] == "rejected" and f"does not fit its type {raw}" in ack["detail"]
+    assert mast.rows("write", level, f"x={fits}", "--wait")[0]["status"] == "applied"
+    assert set(device.heard) == {f"FAN,{heard}"}
 
 
 @pytest.mark.parametrize("old, new, cause", [
