@@ -170,7 +170,8 @@ static void advance(wg_reader_t *reader)
         find_source(reader);
     if (reader->home && !reader->started)
         wg_history_start(reader);
-    if (reader->feed && !reader->feed->started)
+    /* A feed that its source has opened is about to start, even if the source has also ended it. */
+    if (reader->feed && !wg_feed_state(reader->feed)->descriptor)
         finish_with_feed(reader);
     update(reader);
 }

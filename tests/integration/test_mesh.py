@@ -173,3 +173,22 @@ def test_replay_of_an_unknown_or_unreachable_route_says_which(mesh):
     assert "node a holds" in b.run("replay", ROUTE, status=1).err
     assert "no node has the route" in unknown.wait(1).err
     assert f"did you mean {ROUTE}?" in near.wait(1).err
+
+
+def test_an_empty_replay_ends_well_though_its_reader_wakes_as_the_answer_comes(mesh):
+    """The reload wakes b's reader in the very turn in which a's whole answer is read."""
+    text = ('nodes: {a: {listen: "127.0.0.1:1"}, b: {listen: "127.0.0.1:2"}}\n'
+            f"routes: {{{ROUTE}: {{node: a, retain: true, description: old}}}}\n")
+    mesh.deploy(text)
+    a, b = mesh.up("a", "b")
+    b.run("replay", ROUTE)
+    a.freeze()
+    replay = b.spawn("replay", ROUTE)
+    until(lambda: b.rows("subscribers", ROUTE, "--timeout", "200ms", status=None), "the request")
+    b.freeze()
+    mesh.deploy(text.replace("old", "new"))
+    b.process.signal(signal.SIGHUP)
+    a.thaw()
+    a.run("replay", ROUTE)
+    b.thaw()
+    assert replay.wait().out == ""
