@@ -165,6 +165,13 @@ class Node:
         """The rows of a report."""
         return self.run(*arguments, "--json", status=status).rows
 
+    def report(self, *arguments: object) -> Process:
+        """A query that every node has answered: one that stalls is taken for dead for a while."""
+        def attempt() -> Process | None:
+            asked = self.run(*arguments, status=None)
+            return None if "did not reply" in asked.err else asked.wait()
+        return until(attempt, f"every node to answer {arguments}")
+
     def members(self) -> dict[str, str]:
         return {row["name"]: row["state"] for row in self.rows("members", status=None)}
 
@@ -173,7 +180,9 @@ class Node:
         until(lambda: wanted.items() <= self.members().items(), f"{self.name} to see {wanted}")
 
     def await_route(self, route: str) -> None:
+        """A listing may show a route before gossip has brought it, but a query by name does not."""
         until(lambda: any(f"{row['route']}.".startswith(f"{route}.")
+                          and self.rows("catalog", row["route"], status=None)
                           for row in self.rows("catalog", status=None)),
               f"{self.name} to hear of {route}")
 

@@ -61,9 +61,9 @@ def main() -> None:
 
         office.await_members(boat, shore)
         say("The catalog, asked of the office")
-        print(office.run("catalog").out, end="")
+        print(office.report("catalog").out, end="")
         say("Where the last value came from")
-        print(office.run("trace", SMOOTH, "--last", "--tree").out, end="")
+        print(office.report("trace", SMOOTH, "--last", "--tree").out, end="")
 
         say(f"The console is at http://127.0.0.1:{mesh.port(7645)}/")
         if sys.stdin.isatty() and sys.stdout.isatty():

@@ -5,7 +5,7 @@ import math
 import random
 from pathlib import Path
 
-from localmesh import Mesh, say, until
+from localmesh import Mesh, say
 
 POSE = "state.logical.imu.pose.estimate"
 SAMPLES = 1000
@@ -38,7 +38,7 @@ def main() -> None:
         print(f"{len(poses)} poses, at worst {worst:.1f} degrees from the true roll")
 
         say("The plan of the join")
-        print(until(lambda: rig.run("explain", POSE, status=None).out), end="")
+        print(rig.report("explain", POSE).out, end="")
         say("The materialized pose, asked of the other node")
         print(json.dumps(rig.run("state", POSE).rows[0]))
 

@@ -3,18 +3,11 @@
 import json
 import random
 from pathlib import Path
-from typing import Any
 
-from localmesh import Mesh, Node, say, until
+from localmesh import Mesh, say
 
 QUALITY = "read.logical.line.parts.quality"
 PARTS = 2000
-
-
-def explain(node: Node) -> list[Any]:
-    """The plan, once every node has answered."""
-    asked = node.run("explain", QUALITY, "--json", status=None)
-    return asked.rows if asked.status == 0 else []
 
 
 def main() -> None:
@@ -43,7 +36,7 @@ def main() -> None:
         print("\n".join(json.dumps(pair) for pair in pairs[-2:]))
 
         say("The plan, in which the hot key makes one partition larger")
-        for row in until(lambda: explain(office)):
+        for row in office.report("explain", QUALITY, "--json").rows:
             print(f"{row['node']:8}{row['aspect']:32}{row['text']}")
 
 

@@ -140,12 +140,12 @@ def test_a_library_declares_namespaces_templates_middleware_and_lazy_routes(mesh
     deploy_library(mesh)
     a, b = mesh.up("a", "b")
     owners = {row["route"].removesuffix(".meta.v1"): row["node"]
-              for row in b.rows("catalog", "read.raw.*")}
+              for row in b.report("catalog", "read.raw.*", "--json").rows}
     assert owners == {"read.raw.left.imu.accel": "a", "read.raw.right.imu.accel": "b",
                       "read.raw.left.imu.gyro": "a"}
     for side, lane in ("left", "control"), ("right", "debug"):
         settings = {row["setting"]: row["value"]
-                    for row in a.rows("describe", f"read.raw.{side}.imu.accel")}
+                    for row in a.report("describe", f"read.raw.{side}.imu.accel", "--json").rows}
         assert settings["credit_class"] == lane
         assert ("replicated on 2" in settings["durability_class"]) == (side == "left")
 

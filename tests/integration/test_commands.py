@@ -161,6 +161,7 @@ def test_a_terminal_gets_progress_a_live_view_and_no_control_characters(mesh):
             return pub.shows(b"a second", wait=0.1)
         until(progress_after_a_line, "progress")
         assert re.search(rb"published \d+ records", pub.seen)
+        until(lambda: a.run("replay", ROUTE).lines, "a record to be stored")
     with Terminal(a, "sub", ROUTE, "--from", "start") as sub:
         assert sub.shows(rb"\x1b[2Jhello") and b"\x1b" not in sub.seen
     with Terminal(a, "top", "--timeout", "60s") as top:

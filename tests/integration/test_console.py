@@ -42,7 +42,8 @@ def follow_a_route(browser, a):
 def follow_the_dataflow_to_a_trace(browser):
     browser.click("nav a[href='#/flow']")
     browser.shows(".vertex text", "window")
-    assert {RAW, GYRO, MEAN, FUSED, THIN, NOTES} <= set(browser.texts(".vertex .title"))
+    until(lambda: {RAW, GYRO, MEAN, FUSED, THIN, NOTES} <= set(browser.texts(".vertex .title")),
+          "the routes of every node")
     browser.click(f"svg a[href='#/route/{THIN}']")
     browser.shows("td .badge", "DELIVERY_SAMPLED")
     browser.click("td a[href^='#/trace/']")

@@ -114,6 +114,8 @@ def firmware(page):
     (page.folder / "dev").mkdir()
     (page.folder / "dev/Pump").symlink_to(re.search(r"/dev/pts/\d+", page.last.out)[0])
     page.up()[0].await_route("write.raw.pump.motor.speed")
+    page.follow()
+    (page.folder / "dev/Pump").unlink()  # The pty's number is free for anyone once QEMU ends.
 
 
 @scene

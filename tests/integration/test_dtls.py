@@ -2,6 +2,7 @@
 
 import socket
 
+from devices import await_state
 from harness import until
 
 KEY = "00112233445566778899aabbccddeeff"
@@ -17,10 +18,10 @@ routes:
 """
 
 
-def buoy(mesh, key):
+def buoy(mesh, key, input=None):
     return mesh.start(["openssl", "s_client", "-dtls1_2", "-quiet",
                        "-cipher", "PSK-AES128-CCM8:@SECLEVEL=0", "-psk", key,
-                       "-psk_identity", "buoy", "-connect", f"127.0.0.1:{mesh.port(1)}"])
+                       "-psk_identity", "buoy", "-connect", f"127.0.0.1:{mesh.port(1)}"], input)
 
 
 def test_only_a_device_with_the_key_is_heard(mesh):
@@ -29,21 +30,14 @@ def test_only_a_device_with_the_key_is_heard(mesh):
     (mesh.folder / "buoy.key").write_text(KEY + "\n")
     a = mesh.node("a")
     reader = a.spawn("sub", ROUTE, "--from", "start")
+    await_state(a, "buoy", "connecting")  # Its port is open.
 
-    def start(key, line, condition):
-        """Again if it came before the port was open."""
-        devices = []
-
-        def attempt():
-            if not devices or not devices[-1].running:
-                devices.append(buoy(mesh, key))
-                devices[-1].send(line)
-            return condition()
-        until(attempt)
-        return devices[-1]
-
-    start(KEY[::-1], "forged\n", lambda: "handshake failed" in a.log).kill()
-    device = start(KEY, "first\n", lambda: reader.lines)
+    forger = buoy(mesh, KEY[::-1], "forged\n")
+    until(lambda: "handshake failed" in a.log)
+    forger.kill()
+    device = buoy(mesh, KEY)
+    device.send("first\n")
+    until(lambda: reader.lines)
     with socket.socket(type=socket.SOCK_DGRAM) as stranger:
         stranger.sendto(b"plain\n", ("127.0.0.1", mesh.port(1)))
     device.send("second\n")
