@@ -11,6 +11,7 @@
 
 /* How long news of a route may take to arrive, for a reader that will not wait for it. */
 #define GOSSIP_GRACE_NS WG_SECONDS(2)
+#define STORE_CHECK_NS WG_MS(500) /* How often to look whether a commit has failed. */
 
 static void leave_source(wg_reader_t *reader)
 {
@@ -112,12 +113,25 @@ static void await_route(wg_reader_t *reader)
         fail_unknown(reader);
 }
 
+/* An owner's new epoch tells of a loss, which a read to the end must not stop short of. What a
+ * failing store holds can still be read. */
+static bool awaits_epoch(wg_reader_t *reader, const wg_home_t *home)
+{
+    wg_store_t *store = home->route->mesh->store;
+    if (!reader->spec.bounded || !home->log || !wg_home_owns(home) ||
+        wg_log_durable(home->log).epoch == home->tail.end.epoch || wg_store_trouble(store))
+        return false;
+    wg_store_hurry(store);
+    wg_task_after(&reader->party.wake, STORE_CHECK_NS);
+    return true;
+}
+
 static void find_source(wg_reader_t *reader)
 {
     wg_route_state_t *route = reader->party.route;
     wg_home_t *home = route->home;
     if (home && home_suits(reader, home)) {
-        if (wg_home_readable(home)) {
+        if (wg_home_readable(home) && !awaits_epoch(reader, home)) {
             reader->home = home;
             wg_place_join(&reader->place, &home->tail);
         } else if (home->role == WG_ROLE_COPY && !home->tail.end.epoch) {
