@@ -7,6 +7,11 @@
 void wg_text_copy(char *to, size_t capacity, const char *text);
 #define WG_SET_TEXT(array, text) wg_text_copy((array), sizeof(array), (text))
 
+static inline bool wg_text_begins(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 /* Shortens a text to `most_bytes`, at least 16. It then ends in a hash of the whole, so that texts
  * which differed still do. */
 wg_bytes_t wg_text_abridge(wg_buffer_t *text, size_t most_bytes);

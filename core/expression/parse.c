@@ -1,6 +1,7 @@
 /* The syntax of expressions, by precedence climbing. */
 #include <ctype.h>
 
+#include "core/base/text.h"
 #include "core/expression/tree.h"
 
 enum { WORD_SIZE = 2 * WG_NAME_SIZE, ARGUMENTS_MAX = 3, NEGATION = 3, SIGN = 7 };
@@ -61,7 +62,7 @@ static const char *remedy_at(const char *at)
         {"\u201c", "; use straight quotation marks"},
     };
     for (size_t i = 0; i < WG_COUNT(REMEDIES); i++) {
-        if (strncmp(at, REMEDIES[i][0], strlen(REMEDIES[i][0])) == 0)
+        if (wg_text_begins(at, REMEDIES[i][0]))
             return REMEDIES[i][1];
     }
     return "";

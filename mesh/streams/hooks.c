@@ -73,9 +73,16 @@ static wg_batch_t *run_through(const wg_hook_t **hook, wg_hook_place_t last, wg_
     return batch;
 }
 
+static wg_batch_t *encode(const wg_party_t *writer, const wg_hook_t *hook, wg_batch_t *batch,
+                          wg_refusal_t *refusal)
+{
+    report_excess(writer->route, batch);
+    return run_through(&hook, WG_HOOK_ENCODING, batch, refusal);
+}
+
 /* What comes before a refused record goes on to the later steps, which may refuse an earlier one.
  */
-void wg_hooks_run(const wg_party_t *writer, wg_batch_t *batch, wg_refusal_t *refusal)
+wg_batch_t *wg_hooks_run(const wg_party_t *writer, wg_batch_t *batch, wg_refusal_t *refusal)
 {
     const wg_hook_t *hook = WG_OWNER(writer->route->hooks.first, wg_hook_t, link);
     batch = run_through(&hook, WG_HOOK_FRAMING, batch, refusal);
@@ -85,12 +92,7 @@ void wg_hooks_run(const wg_party_t *writer, wg_batch_t *batch, wg_refusal_t *ref
     if (batch)
         batch = refuse_excess(writer, batch, &refusal->error);
     batch = run_through(&hook, WG_HOOK_MIDDLEWARE, batch, refusal);
-    if (batch)
-        wg_queue_push(&refusal->runs, batch);
-    for (size_t left = refusal->runs.count; left; left--) {
-        const wg_hook_t *later = hook;
-        batch = wg_queue_pop(&refusal->runs);
-        report_excess(writer->route, batch);
-        wg_queue_push(&refusal->runs, run_through(&later, WG_HOOK_ENCODING, batch, refusal));
-    }
+    for (size_t left = refusal->runs.count; left; left--)
+        wg_queue_push(&refusal->runs, encode(writer, hook, wg_queue_pop(&refusal->runs), refusal));
+    return batch ? encode(writer, hook, batch, refusal) : NULL;
 }

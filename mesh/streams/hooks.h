@@ -4,6 +4,6 @@
 
 #include "mesh/streams/routes.h"
 
-/* Takes what `writer` writes, and leaves all that passes in `refusal->runs`. That must be empty,
- * with no error and nothing left out. */
-void wg_hooks_run(const wg_party_t *writer, wg_batch_t *batch, wg_refusal_t *refusal);
+/* Takes what `writer` writes, and gives what passes: the batches in `refusal->runs`, and then the
+ * result, which may be NULL. `refusal` must have no runs, no error and nothing left out. */
+wg_batch_t *wg_hooks_run(const wg_party_t *writer, wg_batch_t *batch, wg_refusal_t *refusal);

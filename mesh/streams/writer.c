@@ -153,11 +153,12 @@ static void settle_from_publication(wg_writer_t *writer)
     }
 }
 
-/* Returns how many records they had. */
-static uint64_t append_runs(wg_home_t *home, wg_queue_t *runs)
+/* Appends the runs and then `last`, which may be NULL. Returns how many records they had. */
+static uint64_t append_runs(wg_home_t *home, wg_queue_t *runs, wg_batch_t *last)
 {
     uint64_t count = 0;
-    for (wg_batch_t *run; (run = wg_queue_pop(runs));) {
+    for (size_t left = runs->count + (last != NULL); left; left--) {
+        wg_batch_t *run = runs->count ? wg_queue_pop(runs) : last;
         /* Many small runs may outweigh a tail. Asking for room keeps its readers seated. */
         if (count && !home->log)
             wg_tail_has_room(&home->tail, home->route->descriptor->flow.stall_ns);
@@ -186,13 +187,14 @@ static uint64_t admit(wg_writer_t *writer, wg_home_t *home, wg_batch_t *batch)
     refusal.error.status = WG_OK;
     refusal.left_out = 0;
     refusal.runs = (wg_queue_t){0};
+    wg_batch_t *passed = NULL;
     /* A part of this node has nobody to hand a refusal to, so its batch waits for room. */
     if (home->log && writer->party.caller &&
         wg_store_check_fit(home->route->mesh->store, batch->columns.size, &refusal.error) != WG_OK)
         wg_batch_release(batch);
     else
-        wg_hooks_run(&writer->party, batch, &refusal);
-    uint64_t taken = append_runs(home, &refusal.runs) + refusal.left_out;
+        passed = wg_hooks_run(&writer->party, batch, &refusal);
+    uint64_t taken = append_runs(home, &refusal.runs, passed) + refusal.left_out;
     if (refusal.error.status) {
         writer->state.error = refusal.error;
         writer->state.failed = true;

@@ -4,6 +4,8 @@
 
 #include <ctype.h>
 
+#include "core/base/text.h"
+
 /* The words of C and C++, and the macros of C, POSIX and the compilers that are not in capitals. */
 static const char reserved_words[] =
     " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t "
@@ -90,11 +92,6 @@ static bool is_the_compilers(const char *name)
     return name[0] == '_' && (name[1] == '_' || isupper((unsigned char)name[1]));
 }
 
-static bool begins(const char *name, const char *start)
-{
-    return strncmp(name, start, strlen(start)) == 0;
-}
-
 /* Any header may define a name in capitals, so all of those count but for such as X and V1. */
 static bool is_reserved(const char *name)
 {
@@ -104,9 +101,10 @@ static bool is_reserved(const char *name)
         small += islower((unsigned char)*c) != 0;
     }
     bool reserved = (capitals > 1 && !small) || wg_words_have(reserved_words, name) ||
-                    begins(name, "PRI") || begins(name, "SCN");
+                    wg_text_begins(name, "PRI") || wg_text_begins(name, "SCN");
     for (size_t i = 0; i < WG_COUNT(registries); i++)
-        reserved |= begins(name, registries[i].name) && name[strlen(registries[i].name)] == '_';
+        reserved |=
+            wg_text_begins(name, registries[i].name) && name[strlen(registries[i].name)] == '_';
     return reserved;
 }
 

@@ -231,6 +231,11 @@ wg_route_t wg_spool_of(const wg_route_t *destination)
     return name;
 }
 
+bool wg_is_spool(const wg_route_t *route)
+{
+    return route->layer == WG_LAYER_INTERNAL && strcmp(route->owner, "scatter") == 0;
+}
+
 /* A part for another node is cut here and spooled, so that only it crosses the link. */
 static wg_status_t plan_part(wg_deployment_t *deployment, wg_primitives_t *all,
                              const wg_primitive_t *primitive, uint32_t part, wg_error_t *error)

@@ -60,6 +60,8 @@ typedef struct {
 /* The private route in which a scatter's node keeps a part for another node. It is named for its
  * destination, so what waits in it goes there however the scatter changes. */
 wg_route_t wg_spool_of(const wg_route_t *destination);
+/* Whether the route is named as spools are. */
+bool wg_is_spool(const wg_route_t *route);
 
 typedef struct wg_primitive wg_primitive_t;
 

@@ -165,7 +165,9 @@ static const wg_descriptor_t *guard_of(const wg_query_t *query, const hop_t *hop
                                        const wg_descriptor_t *descriptor)
 {
     const wg_deployment_t *deployment = query->node->deployment;
-    for (size_t i = 0; descriptor && hop->via && i < deployment->edges.count; i++) {
+    if (!descriptor || !hop->via || !wg_is_spool(&descriptor->identity.route))
+        return descriptor;
+    for (size_t i = 0; i < deployment->edges.count; i++) {
         const wg_planned_edge_t *edge = &deployment->edges.items[i];
         if (!wg_route_equal(&edge->from, &descriptor->identity.route))
             continue;

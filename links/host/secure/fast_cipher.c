@@ -85,6 +85,8 @@ REPLACEMENT int mbedtls_chachapoly_auth_decrypt(mbedtls_chachapoly_context *ctx,
 bool wg_fast_cipher_start(void)
 {
     enum { TEXT_BYTES = 80, AAD_BYTES = 13 };
+    if (proven)
+        return true;
     uint8_t trial[TEXT_BYTES], slow[TEXT_BYTES + TAG_BYTES], fast[TEXT_BYTES + TAG_BYTES];
     for (size_t i = 0; i < sizeof trial; i++)
         trial[i] = (uint8_t)(i + 1);

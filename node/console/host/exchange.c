@@ -2,6 +2,7 @@
 #include <mbedtls/constant_time.h>
 #include <stdio.h>
 
+#include "core/base/text.h"
 #include "links/host/address.h"
 #include "node/console/assets.h"
 #include "node/console/host/http.h"
@@ -170,7 +171,7 @@ static enum MHD_Result serve(wg_exchange_t *exchange, const char *url, const cha
         exchange->caller.identity = (wg_identity_t){WG_PEER_CLIENT, "console"};
     if (strcmp(url, "/metrics") == 0)
         return send_metrics(exchange);
-    if (strncmp(url, API, strlen(API)) == 0)
+    if (wg_text_begins(url, API))
         return wg_api_handle(exchange, url + strlen(API));
     return refuse(exchange, MHD_HTTP_NOT_FOUND, "there is no such page");
 }
