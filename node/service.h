@@ -19,6 +19,8 @@ typedef struct {
      * `config` that was set is released even after a failure. */
     wg_status_t (*declare)(wg_deployment_t *deployment, void **config, wg_error_t *error);
     wg_status_t (*check)(wg_deployment_t *deployment, void *config, wg_error_t *error);
+    /* Only for `wiregraph check`, on a valid file: adds the warnings that are slow to find. */
+    void (*advise)(wg_deployment_t *deployment, const void *config);
     void (*release)(void *config);
 
     /* Runs on every node, with or without a file, once the file's routes are declared. A `state`

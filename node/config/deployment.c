@@ -119,6 +119,7 @@ void wg_deployment_release(wg_deployment_t *deployment)
     free(deployment->routes.items);
     free(deployment->edges.items);
     free(deployment->notes.items);
+    free(deployment->warnings.items);
     wg_arena_clear(&deployment->arena);
     wg_yaml_destroy(deployment->yaml);
     free(deployment);
@@ -159,6 +160,30 @@ void wg_deployment_note(wg_deployment_t *deployment, const char *format, ...)
     vsnprintf(note, sizeof note, format, arguments);
     va_end(arguments);
     WG_PUSH(deployment->notes, wg_arena_copy(&deployment->arena, note, strlen(note)));
+}
+
+void wg_deployment_warn(wg_deployment_t *deployment, const wg_yaml_t *at, const char *format, ...)
+{
+    if (deployment->warnings.count == WG_WARNINGS_MAX)
+        return;
+    wg_error_t warning;
+    char cause[sizeof warning.message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    wg_yaml_fail(at, &warning, "warning: %s", cause);
+    WG_PUSH(deployment->warnings,
+            wg_arena_copy(&deployment->arena, warning.message, strlen(warning.message)));
+}
+
+void wg_deployment_advise(wg_deployment_t *deployment)
+{
+    for (size_t i = 0; i < deployment->configs.count; i++) {
+        const struct wg_service_config *entry = &deployment->configs.items[i];
+        if (entry->service->advise)
+            entry->service->advise(deployment, entry->config);
+    }
 }
 
 wg_status_t wg_fail_unknown(const wg_yaml_t *at, const char *what, const char *nearest,

@@ -16,7 +16,7 @@
 #include "storage/store.h"
 
 #define WG_DEFAULT_MESH "default"
-enum { WG_NODES_MAX = 4096, WG_SCHEMAS_MAX = 4096, WG_ROUTES_MAX = 20000 };
+enum { WG_NODES_MAX = 4096, WG_SCHEMAS_MAX = 4096, WG_ROUTES_MAX = 20000, WG_WARNINGS_MAX = 100 };
 
 typedef struct {
     char name[WG_NAME_SIZE];
@@ -61,8 +61,8 @@ struct wg_deployment {
     WG_VECTOR(wg_schema_t *) schemas;
     WG_VECTOR(wg_planned_route_t *) routes;
     WG_VECTOR(wg_planned_edge_t) edges;
-    WG_VECTOR(char *) notes; /* See wg_deployment_note. */
-    wg_arena_t arena;        /* For whatever services want to live as long as this. */
+    WG_VECTOR(char *) notes, warnings; /* See wg_deployment_note and wg_deployment_warn. */
+    wg_arena_t arena;                  /* For whatever services want to live as long as this. */
 
     uint32_t references, resolving;
     bool met_cycle; /* Why resolving has just failed. */
@@ -80,6 +80,9 @@ WG_NODISCARD wg_status_t wg_deployment_read(wg_yaml_t *root, wg_deployment_t **o
 wg_deployment_t *wg_deployment_retain(wg_deployment_t *deployment);
 /* Accepts NULL. */
 void wg_deployment_release(wg_deployment_t *deployment);
+
+/* Completes `warnings`. It may block on the host, so it is not for a running node. */
+void wg_deployment_advise(wg_deployment_t *deployment);
 
 /* Each NULL if absent. */
 const wg_planned_node_t *wg_deployment_node(const wg_deployment_t *deployment, const char *name);
@@ -165,3 +168,6 @@ void wg_deployment_edge(wg_deployment_t *deployment, const wg_route_t *from, con
                         bool boundary, const wg_yaml_t *at);
 /* A line for `check` to print, such as what a planner decided. */
 void wg_deployment_note(wg_deployment_t *deployment, const char *format, ...) WG_PRINTF(2);
+/* The same for what is valid and likely a mistake. Those past WG_WARNINGS_MAX are left out. */
+void wg_deployment_warn(wg_deployment_t *deployment, const wg_yaml_t *at, const char *format, ...)
+    WG_PRINTF(3);

@@ -187,6 +187,19 @@ static wg_status_t read_confirmation(wg_write_plan_t *write, wg_error_t *error)
     return WG_OK;
 }
 
+/* An action such as a reset needs no value, but its schema must have a field. */
+static wg_status_t check_send(wg_deployment_t *deployment, const wg_write_plan_t *write,
+                              const wg_yaml_t *send, wg_error_t *error)
+{
+    const char *omitted = wg_pattern_omitted(write->send);
+    if (omitted && !write->binding.action)
+        return wg_yaml_fail(send, error, "the device would never get '%s'; add {%s}", omitted,
+                            omitted);
+    if (omitted)
+        wg_deployment_warn(deployment, send, "the device never gets '%s'", omitted);
+    return WG_OK;
+}
+
 static wg_status_t read_device_target(wg_deployment_t *deployment, wg_devices_plan_t *plan,
                                       wg_write_plan_t *write, wg_yaml_t *to, wg_error_t *error)
 {
@@ -208,6 +221,7 @@ static wg_status_t read_device_target(wg_deployment_t *deployment, wg_devices_pl
     WG_TRY(wg_yaml_require(to, "send", error));
     WG_TRY(wg_pattern_read(deployment, to, "send", spec->schema, WG_PATTERN_FILL, &write->send,
                            error));
+    WG_TRY(check_send(deployment, write, wg_yaml_peek(to, "send"), error));
     WG_TRY(wg_pattern_read(deployment, to, "reported", spec->state, WG_PATTERN_MATCH,
                            &write->reported, error));
     WG_TRY(wg_pattern_read(deployment, to, "ack", NULL, WG_PATTERN_MATCH, &write->ack, error));

@@ -31,13 +31,21 @@ static void print_routes(const wg_arguments_t *arguments, const wg_deployment_t 
     json_decref(rows);
 }
 
-static void print_summary(const char *path, const wg_deployment_t *deployment)
+static void print_lines(char *const *lines, size_t count, FILE *file)
 {
     wg_buffer_t out = {0};
-    for (size_t i = 0; i < deployment->notes.count; i++) {
-        wg_escape_terminal(wg_text(deployment->notes.items[i]), &out);
+    for (size_t i = 0; i < count; i++) {
+        wg_escape_terminal(wg_text(lines[i]), &out);
         wg_buffer_byte(&out, '\n');
     }
+    fputs(wg_buffer_text(&out), file);
+    wg_buffer_free(&out);
+}
+
+static void print_summary(const char *path, const wg_deployment_t *deployment)
+{
+    print_lines(deployment->notes.items, deployment->notes.count, stdout);
+    wg_buffer_t out = {0};
     size_t nodes = deployment->nodes.count, routes = deployment->routes.count;
     wg_escape_terminal(wg_text(path), &out);
     wg_buffer_printf(&out, " is valid: %zu node%s, %zu route%s\n", nodes, nodes == 1 ? "" : "s",
@@ -56,6 +64,8 @@ static wg_status_t run(const wg_arguments_t *arguments, wg_error_t *error)
         wg_deployment_release(deployment);
         return WG_INVALID;
     }
+    wg_deployment_advise(deployment);
+    print_lines(deployment->warnings.items, deployment->warnings.count, stderr);
     bool json = wg_flag(arguments, "json");
     if (json || wg_flag(arguments, "routes"))
         print_routes(arguments, deployment);
@@ -75,7 +85,7 @@ const wg_command_t wg_check_command = {
     .min_operands = 1,
     .max_operands = 1,
     .details = "Checks every node's part of the file, and starts nothing. An error reads\n"
-               "FILE:LINE:COLUMN: cause, and exits with 2.",
+               "FILE:LINE:COLUMN: cause, and exits with 2. A warning leaves the file valid.",
     .example = "wiregraph check harbour.yaml --routes",
     .options = OPTIONS,
     .reports = true,

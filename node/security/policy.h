@@ -55,6 +55,8 @@ WG_NODISCARD wg_status_t wg_policy_read_routes(wg_deployment_t *deployment,
 /* Once every schema is known. */
 WG_NODISCARD wg_status_t wg_policy_check_routes(const wg_deployment_t *deployment,
                                                 wg_error_t *error);
+/* Warns of each pattern of a role that matches no route of the file. */
+void wg_policy_advise(wg_deployment_t *deployment);
 void wg_policy_release(wg_policy_t *policy);
 
 /* NULL if it may; otherwise why not, as a clause. Without a descriptor: whether it has the

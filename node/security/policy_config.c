@@ -200,3 +200,37 @@ wg_status_t wg_policy_check_routes(const wg_deployment_t *deployment, wg_error_t
     }
     return WG_OK;
 }
+
+static bool may_match(const wg_deployment_t *deployment, const char *pattern)
+{
+    wg_route_t route;
+    /* Nodes declare the routes of these two planes themselves. */
+    if (!strcmp(pattern, "*") || wg_text_begins(pattern, "debug.") ||
+        wg_text_begins(pattern, "query.") ||
+        (wg_route_parse(pattern, &route, NULL) == WG_OK && wg_deployment_route(deployment, &route)))
+        return true;
+    for (size_t i = 0; i < deployment->routes.count; i++) {
+        if (wg_route_matches(&deployment->routes.items[i]->descriptor->identity.route, pattern))
+            return true;
+    }
+    return false;
+}
+
+/* `grant` is true, false, a pattern or a list of them. */
+static void advise_on_grant(wg_deployment_t *deployment, wg_yaml_t *grant)
+{
+    WG_YAML_EACH (item, grant)
+        advise_on_grant(deployment, item);
+    if (grant->kind == WG_YAML_SCALAR && deployment->warnings.count < WG_WARNINGS_MAX &&
+        strpbrk(grant->text, ".*") && !may_match(deployment, grant->text))
+        wg_deployment_warn(deployment, grant, "'%.190s' matches no route of this file",
+                           grant->text);
+}
+
+void wg_policy_advise(wg_deployment_t *deployment)
+{
+    WG_YAML_EACH (role, wg_yaml_peek(wg_yaml_peek(deployment->yaml, "security"), "roles")) {
+        WG_YAML_EACH (grant, role)
+            advise_on_grant(deployment, grant);
+    }
+}

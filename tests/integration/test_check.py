@@ -124,3 +124,24 @@ def test_habits_from_elsewhere_get_their_remedy(mesh, settings, refusal):
           read.raw.a.b.d: {{schema: {{k: string}}, key: k}}
           read.logical.a.b.c: {{from: read.raw.a.b.c, {settings}}}
         """, refusal)
+
+
+def test_likely_mistakes_are_warned_of_and_leave_the_file_valid(mesh):
+    path = mesh.deploy(FILE + """\
+security:
+  roles:
+    pilot: {read: [read.raw.*, read.row.*, debug.*], write: write.raw.engine.fan.sped, debug: true}
+  users: {root: pilot, 54321: pilot, no-such-user: pilot}
+writes:
+  write.raw.engine.ecu.reset:
+    {schema: {now: bool}, mode: action, to: {device: engine, send: RESET, ack: OK}}
+""")
+    for options in [], ["--json"]:
+        assert mesh.run("check", path, *options).err.splitlines() == [
+            f"{path}:17:68: warning: the device never gets 'now'",
+            f"{path}:13:32: warning: 'read.row.*' matches no route of this file",
+            f"{path}:13:61: warning: 'write.raw.engine.fan.sped' matches no route of this file",
+            f"{path}:14:52: warning: this host has no user 'no-such-user'"]
+    users = ", ".join(f"no-such-user-{number}: default" for number in range(101))
+    path = mesh.deploy(FILE + f"security: {{users: {{{users}}}}}")
+    assert mesh.run("check", path).err.count("warning") == 100

@@ -415,6 +415,7 @@ def test_a_translation_rejects_what_its_raw_type_cannot_hold(
     ("[0, 100]", "[0.2, 0.8]", "'percent' is of type u32, which has no value in this range"),
     ("[0, 100]", "[-9, -1]", "no value in this range"),
     ("[0, 100]", "[5e9, 6e9]", "no value in this range"),
+    ("FAN,{percent}", "FAN", "the device would never get 'percent'; add {percent}"),
     ("clamp: {percent: [0, 100]}", "tolerance: -1", "'tolerance' cannot be negative"),
     ('"HORN,{tune}\\n"', "'HORN,{tune}\\n'", "only in double quotes"),
     ('"F,{percent}"', "'F,{percent}\\r'", "only in double quotes"),

@@ -7,7 +7,7 @@
 #define ROUTE NODE "routes:\n  read.raw.a.b.c: "
 #define DEVICE NODE "devices: {d: {serial: {path: x}}}\n"
 #define WRITE DEVICE "writes:\n  write.raw.a.b.c: {schema: {n: u32}, "
-#define FORGETFUL WRITE "to: {device: d, send: x}, fire_and_forget: true}\n"
+#define FORGETFUL WRITE "to: {device: d, send: '{n}'}, fire_and_forget: true}\n"
 #define FEEDBACK(variant) "routes: {write.raw.a.b.c: {from: write.raw.a.b.c." variant "}}\n"
 
 static const char *const REFUSED[][2] = {
@@ -53,13 +53,13 @@ static const char *const REFUSED[][2] = {
      "make 'schema' match"},
     {DEVICE "routes: {read.raw.a.b.c: {from: {device: d, format: frames}}}",
      "a stream of bytes, without frames"},
-    {WRITE "to: {device: d, send: x}}", "declare 'fire_and_forget: true'"},
-    {WRITE "mode: action, expires: never, to: {device: d, send: x, ack: y}}",
+    {WRITE "to: {device: d, send: '{n}'}}", "declare 'fire_and_forget: true'"},
+    {WRITE "mode: action, expires: never, to: {device: d, send: '{n}', ack: y}}",
      "an action must expire"},
-    {WRITE "mode: action, retry: immediate, to: {device: d, send: x, ack: y}}",
+    {WRITE "mode: action, retry: immediate, to: {device: d, send: '{n}', ack: y}}",
      "unknown key 'retry'"},
     {FORGETFUL FEEDBACK("effective"), "a feedback cycle needs a boundary"},
-    {WRITE "to: {device: d, send: x, ack: y}}\n" FEEDBACK("desired"),
+    {WRITE "to: {device: d, send: '{n}', ack: y}}\n" FEEDBACK("desired"),
      "a feedback cycle needs a boundary"},
     {FORGETFUL
      "loops: {l: {tick: write.raw.a.b.c.desired, write: {o: write.raw.a.b.c}, step: {o.n: 1}}}",
@@ -87,7 +87,7 @@ static const char *const ACCEPTED[] = {
     "\xef\xbb\xbf"
     "nodes:\r\n  a:\r\n\r\nroutes:\r\n  read.raw.a.b.c:\r\n    retain: TRUE\r\n",
     NODE "devices: {d: {protocol: agent, udp: {connect: 'h:1'}, needs: [reliable, ordered]}}",
-    WRITE "to: {device: d, send: x, reported: '{n}'}}\n" FEEDBACK("effective"),
+    WRITE "to: {device: d, send: '{n}', reported: '{n}'}}\n" FEEDBACK("effective"),
     FORGETFUL "routes: {write.raw.a.b.c: {from: {schedule: write.raw.a.b.c.effective, delay: 1s}}}",
     FORGETFUL "loops: {l: {every: 1s, read: {i: write.raw.a.b.c.effective}, write: {o: "
               "write.raw.a.b.c}, step: {o.n: i.n + 1}}}",

@@ -134,6 +134,17 @@ static wg_status_t check_routes(wg_deployment_t *deployment, void *config, wg_er
     return wg_policy_check_routes(deployment, error);
 }
 
+static void advise(wg_deployment_t *deployment, const void *config)
+{
+    (void)config;
+    wg_policy_advise(deployment);
+    WG_YAML_EACH (user, wg_yaml_peek(wg_yaml_peek(deployment->yaml, "security"), "users")) {
+        bool is_id = user->key[0] && !user->key[strspn(user->key, "0123456789")];
+        if (!is_id && deployment->warnings.count < WG_WARNINGS_MAX && !getpwnam(user->key))
+            wg_deployment_warn(deployment, user, "this host has no user '%.60s'", user->key);
+    }
+}
+
 static void release(void *config)
 {
     wg_policy_release(config);
@@ -168,6 +179,7 @@ static void stop(void *state)
 const wg_service_t wg_guard_service = {.name = "guard",
                                        .needs_host = true,
                                        .declare = declare,
+                                       .advise = advise,
                                        .check = check_routes,
                                        .release = release,
                                        .start = start,
