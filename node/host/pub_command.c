@@ -219,6 +219,8 @@ static wg_status_t publish(pub_t *pub, wg_error_t *error)
         const wg_write_state_t *state = wg_publication_state(pub->publication);
         if (state->failed)
             return wg_fail(error, state->error.status, "%s", state->error.message);
+        if (pub->client.interrupted)
+            return wg_fail(error, WG_INCOMPLETE, "interrupted");
         if (state->descriptor && !pub->importer)
             WG_TRY(begin(pub, state->descriptor, error));
         if (pub->readable && !pub->ended && wg_publication_has_room(pub->publication))
@@ -248,6 +250,7 @@ static wg_status_t connect_and_publish(pub_t *pub, const wg_arguments_t *argumen
                                        wg_error_t *error)
 {
     WG_TRY(wg_client_open(&pub->client, arguments, error));
+    wg_client_catch_signals(&pub->client);
     pub->publication = wg_publication_open(pub->client.channel, &pub->spec);
     wg_status_t status = publish(pub, error);
     wg_progress_clear(&pub->progress);
@@ -256,7 +259,7 @@ static wg_status_t connect_and_publish(pub_t *pub, const wg_arguments_t *argumen
         status = wg_fail(error, pub->bad_input.status, "%s", pub->bad_input.message);
     if (status == WG_OK && pub->bad_rows)
         status = wg_fail(error, WG_INCOMPLETE, "bad rows skipped: %" PRIu64, pub->bad_rows);
-    if (status != WG_OK && pub->importer)
+    if (status != WG_OK && (pub->importer || pub->client.interrupted))
         wg_fail(error, status, "%s (records published: %" PRIu64 ")", error->message, settled);
     wg_watch_stop(&pub->watch);
     wg_publication_close(pub->publication);
