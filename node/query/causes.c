@@ -114,14 +114,18 @@ static void add_edges(wg_query_t *query)
     json_decref(edges);
 }
 
+static void say_of(wg_query_t *query, const char *node, const char *cause)
+{
+    json_array_append_new(query->facts.rows, json_pack("{ssssss}", "node", query->mesh->node,
+                                                       "cause", cause, "text", node));
+}
+
 static void take_probe(wg_query_t *query, void *context, json_t *rows)
 {
     (void)context;
     json_array_clear(json_object_get(query->response, "missing"));
     if (rows)
-        json_array_append_new(query->facts.rows,
-                              json_pack("{ssssss}", "node", query->mesh->node, "cause", "reached",
-                                        "text", wg_json_text_of(query->spec.request, "probe")));
+        say_of(query, wg_json_text_of(query->spec.request, "probe"), "reached");
 }
 
 void wg_causes_part(wg_query_t *query)
@@ -138,4 +142,5 @@ void wg_causes_part(wg_query_t *query)
     wg_mesh_each_party(query->mesh, examine_party, query);
     add_denials(query);
     add_edges(query);
+    say_of(query, query->mesh->node, "answered");
 }

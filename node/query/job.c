@@ -148,10 +148,40 @@ static char *sort_key(const json_t *row, const char *order, wg_arena_t *arena)
     return copy;
 }
 
+static wg_status_t refuse_page(const wg_query_t *query, wg_error_t *error)
+{
+    return wg_fail(error, WG_INVALID, "'%.60s' is no page of %s; pass back its next_page unchanged",
+                   wg_json_text_of(query->spec.request, "page"), query->kind->name);
+}
+
+bool wg_query_read_page(wg_query_t *query, bool (*fits)(const char *text), uint64_t *number,
+                        const char **text)
+{
+    const char *page = wg_json_text_of(query->spec.request, "page");
+    size_t digits = strspn(page, "0123456789");
+    *number = strtoull(page, NULL, 10);
+    *text = page + digits + (page[digits] == ':');
+    if (!*page || (*number && digits < 20 && page[digits] == ':' && fits(*text)))
+        return true;
+    refuse_page(query, &query->error);
+    return false;
+}
+
+static bool is_sort_key(const char *text)
+{
+    return *text && text[strlen(text) - 1] == ' ';
+}
+
 /* A page ends at a key, not at a position, so rows that come or go between pages shift nothing.
  * The token is the number of rows with that key that have been given, and the key. */
 void wg_query_cut_page(wg_query_t *query, const char *order, bool cut)
 {
+    uint64_t given;
+    const char *after;
+    if (!wg_query_read_page(query, is_sort_key, &given, &after)) {
+        json_array_clear(query->facts.rows);
+        return;
+    }
     json_t *rows = query->facts.rows, *page = json_array();
     size_t count = json_array_size(rows);
     wg_arena_t arena = {0};
@@ -161,10 +191,7 @@ void wg_query_cut_page(wg_query_t *query, const char *order, bool cut)
         sorted[i] = (sorted_t){sort_key(row, order, &arena), i, row};
     }
     qsort(sorted, count, sizeof *sorted, compare_rows);
-    char *after;
-    size_t given = strtoul(wg_json_text_of(query->spec.request, "page"), &after, 10), like = 0;
-    after += *after == ':';
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0, like = 0; i < count; i++) {
         like = i && strcmp(sorted[i].key, sorted[i - 1].key) == 0 ? like + 1 : 1;
         int side = strcmp(sorted[i].key, after);
         if (cut && (side < 0 || (side == 0 && like <= given)))
@@ -306,6 +333,15 @@ static void advance(void *context)
     answer(query);
 }
 
+/* In the request too, since the nodes that it goes on to may not know the alias. */
+static void unalias(wg_query_t *query)
+{
+    json_t *request = query->spec.request;
+    wg_mesh_unalias(query->mesh, &query->route);
+    wg_json_set_route(request, *wg_json_text_of(request, "route") ? "route" : "pattern",
+                      &query->route);
+}
+
 static wg_status_t read_request(wg_query_t *query, wg_error_t *error)
 {
     const json_t *request = query->spec.request;
@@ -324,6 +360,10 @@ static wg_status_t read_request(wg_query_t *query, wg_error_t *error)
         return wg_fail(error, WG_INVALID, "%s; a pattern needs a *", error->message);
     if (query->kind->needs_route && !query->exact)
         return wg_fail(error, WG_INVALID, "%s needs one route, not a pattern", name);
+    if (query->kind->one_page && *wg_json_text_of(request, "page"))
+        return refuse_page(query, error);
+    if (query->exact && !query->spec.part)
+        unalias(query);
     WG_SET_TEXT(query->pattern, query->exact ? wg_route_short(&query->route).text : pattern);
     int64_t limit = wg_json_integer_of(request, "limit");
     int64_t timeout_ns = WG_MS(wg_json_integer_of(request, "timeout_ms"));

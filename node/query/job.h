@@ -26,6 +26,7 @@ typedef struct {
     bool internal;    /* Only ever a part. */
     /* It shows who used a route and none of its records, so an administrator sees private ones. */
     bool audits;
+    bool one_page; /* It never gives a `next_page`. */
 } wg_query_kind_t;
 
 /* NULL if unknown. */
@@ -69,6 +70,10 @@ void wg_query_miss(wg_query_t *query, const char *node, const char *reason);
 const char *wg_query_missed(const wg_query_t *query, const char *node);
 /* Makes the route with that id the query's one route. False, and the query fails, if none has. */
 bool wg_query_adopt_route(wg_query_t *query, uint64_t route_id);
+/* Splits a page of the form NUMBER:TEXT; the first page is 0 and "". False, and the query fails, if
+ * it has another form or `fits` refuses the text. */
+bool wg_query_read_page(wg_query_t *query, bool (*fits)(const char *text), uint64_t *number,
+                        const char **text);
 /* Sorts the rows by those members and, with `cut`, keeps the page that was asked for. */
 void wg_query_cut_page(wg_query_t *query, const char *order, bool cut);
 /* Like wg_mesh_each_route with the query as the context, but `visit` may start scans. */

@@ -31,9 +31,10 @@ static const wg_query_kind_t kinds[] = {
     {"taints", WG_MAY_DEBUG, wg_taints_part, WG_FACTS_TAINTS, .order = "route scope",
      .from_owners = true, .audits = true},
 
-    {"trace", WG_MAY_DEBUG, .lead = wg_trace_lead, .finish = wg_trace_finish},
+    {"trace", WG_MAY_DEBUG, .lead = wg_trace_lead, .finish = wg_trace_finish, .one_page = true},
     {"trace_step", WG_MAY_DEBUG, wg_trace_step_part, .internal = true},
-    {"why", WG_MAY_DEBUG, .lead = wg_why_lead, .finish = wg_why_finish, .needs_route = true},
+    {"why", WG_MAY_DEBUG, .lead = wg_why_lead, .finish = wg_why_finish, .needs_route = true,
+     .one_page = true},
     {"causes", WG_MAY_DEBUG, wg_causes_part, WG_FACTS_CAUSES, .internal = true},
 };
 

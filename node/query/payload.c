@@ -97,13 +97,19 @@ static void release(void *state)
     free(state);
 }
 
+static bool is_id(const char *text)
+{
+    return wg_id_parse(text, &(wg_address_t){0});
+}
+
 void wg_payload_lead(wg_query_t *query)
 {
     opened_t *opened = query->state = WG_NEW(opened_t);
     query->release = release;
-    char *page;
-    opened->start = strtoull(wg_json_text_of(query->spec.request, "page"), &page, 10);
-    const char *id = *page ? page + 1 : wg_json_text_of(query->spec.request, "id");
+    const char *id;
+    if (!wg_query_read_page(query, is_id, &opened->start, &id))
+        return;
+    id = *id ? id : wg_json_text_of(query->spec.request, "id");
     if (*id ? !wg_id_parse(id, &opened->address) : !query->exact) {
         wg_fail(&query->error, WG_INVALID,
                 "give a record's id, as `--envelope` shows it, or a route");

@@ -94,6 +94,8 @@ static wg_status_t read_json(json_t *given, json_t *request, wg_error_t *error)
     const char *key;
     json_t *value;
     json_object_foreach (given, key, value) {
+        if (!json_is_string(value) && !json_is_integer(value) && !json_is_null(value))
+            return wg_fail(error, WG_INVALID, "'%.40s' takes a string or a whole number", key);
         char number[32] = "";
         if (json_is_integer(value))
             snprintf(number, sizeof number, "%" JSON_INTEGER_FORMAT, json_integer_value(value));

@@ -1,6 +1,7 @@
 /* Leads `why`: gathers every node's causes, then walks upstream from the route and picks one. */
 #include "mesh/catalog.h"
 #include "mesh/membership.h"
+#include "node/config/deployment.h"
 #include "node/query/kinds.h"
 
 enum { PROBERS_MAX = 3, PROBED_MAX = 16, DEPTH_MAX = 64, RELAYS_MAX = 4 };
@@ -90,22 +91,27 @@ static int64_t idle_ns(const walk_t *walk, const char *route)
     return idle ? json_integer_value(idle) : WG_NEVER;
 }
 
-static const char *owner_of(const walk_t *walk, const char *route)
+static const wg_listing_t *listing_of(const walk_t *walk, const char *route)
 {
     wg_route_t name;
-    const wg_listing_t *listing =
-        wg_route_parse(route, &name, NULL) == WG_OK
-            ? wg_catalog_find(walk->query->mesh->catalog, wg_route_text(&name).text)
-            : NULL;
+    return wg_route_parse(route, &name, NULL) == WG_OK
+               ? wg_catalog_find(walk->query->mesh->catalog, wg_route_text(&name).text)
+               : NULL;
+}
+
+static const char *owner_of(const walk_t *walk, const char *route)
+{
+    const wg_listing_t *listing = listing_of(walk, route);
     return listing ? listing->node : "";
 }
 
-static bool reached_by_another(const walk_t *walk, const char *node)
+/* Whether a row without a route says this of the node. */
+static bool is_said_of(const walk_t *walk, const char *node, const char *cause)
 {
     size_t i;
     const json_t *rows = json_object_get(walk->by_route, ""), *row;
     json_array_foreach (rows, i, row) {
-        if (is(row, "reached") && strcmp(wg_json_text_of(row, "text"), node) == 0)
+        if (is(row, cause) && strcmp(wg_json_text_of(row, "text"), node) == 0)
             return true;
     }
     return false;
@@ -118,7 +124,7 @@ static bool blame_owner(walk_t *walk, const char *route)
     const wg_member_t *member = wg_membership_find(walk->query->mesh->membership, owner);
     if (!*owner || (wg_member_present(member) && !wg_query_missed(walk->query, owner)))
         return false;
-    bool cut = reached_by_another(walk, owner);
+    bool cut = is_said_of(walk, owner, "reached");
     json_t *row = json_pack("{ssssss}", "route", route, "node", owner, "cause",
                             cut ? "cut_link" : "dead_node");
     if (cut)
@@ -134,6 +140,38 @@ static bool blame_owner(walk_t *walk, const char *route)
     offer(walk, row, FAULT);
     json_decref(row);
     return true;
+}
+
+/* Whether this node's file gives the route to one that answered without it. An ephemeral route may
+ * simply have ended. */
+static bool is_disowned(const walk_t *walk, const char *route, const char *node)
+{
+    wg_route_t name;
+    if (find_row(walk, route, "status") || !is_said_of(walk, node, "answered") ||
+        wg_route_parse(route, &name, NULL) != WG_OK || name.layer == WG_LAYER_EPHEMERAL)
+        return false;
+    const wg_planned_route_t *planned = wg_deployment_route(walk->query->node->deployment, &name);
+    return planned && strcmp(planned->descriptor->identity.node, node) == 0;
+}
+
+/* Two nodes may claim a route, or each may leave it to the other.
+ */
+static void blame_ownership(walk_t *walk, const char *route)
+{
+    const wg_listing_t *listing = listing_of(walk, route);
+    if (!listing || (!listing->rival && !is_disowned(walk, route, listing->node)))
+        return;
+    json_t *row = json_pack("{ssssss}", "route", route, "node", listing->node, "cause",
+                            listing->rival ? "two_owners" : "no_owner");
+    if (listing->rival)
+        wg_json_set_format(row, "text", "both %s and %s claim %s, and their records are not merged",
+                           listing->node, listing->rival, route);
+    else
+        wg_json_set_format(row, "text",
+                           "the deployment file of %s gives %s to %s, whose own file does not",
+                           walk->query->mesh->node, route, listing->node);
+    offer(walk, row, FAULT);
+    json_decref(row);
 }
 
 /* A bridge or an operator that takes nothing is usually held up by a reader behind it. */
@@ -206,6 +244,8 @@ static void visit(walk_t *walk, const char *route, const char *reader)
     const char *blamed = NULL, *flowing = NULL;
     if (blame_owner(walk, route))
         rows = NULL;
+    else
+        blame_ownership(walk, route);
     json_array_foreach (rows, i, row) {
         rank_t rank = rank_of(walk, row, reader);
         if (rank != NONE)

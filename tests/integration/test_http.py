@@ -4,6 +4,7 @@ import http.client
 import json
 import shutil
 import subprocess
+from urllib.parse import quote
 
 import pytest
 
@@ -80,6 +81,32 @@ def test_a_stream_is_read_and_resumed_by_an_alias(mesh):
         first = next(events(response))
     with request(mesh.port(13), path, **{"Last-Event-ID": first["id"]}) as response:
         assert next(events(response))["data"]["fields"]["payload"] == "second"
+
+
+def test_a_page_is_one_that_the_query_gave(mesh):
+    routes = ["read.raw.x.x.a", "read.raw.x.x.b"]
+    mesh.deploy('nodes: {a: {http: "127.0.0.1:13"}}\n'
+                "routes: {read.raw.x.x.a: {retain: true}, read.raw.x.x.b: {retain: true}}\n")
+    node = mesh.node("a")
+    for route in routes:
+        node.run("pub", route, input="first\n")
+
+    def get(path, expected):
+        with request(mesh.port(13), f"/api/v1/{path}&timeout_ms=80000") as response:
+            assert response.status == expected, path
+            return json.load(response)
+
+    for query in "catalog", "latest":
+        page = get(f"{query}?pattern=read.*&limit=1", 200)["next_page"]
+        [row] = get(f"{query}?pattern=read.*&page={quote(page)}", 200)["rows"]
+        assert row["route"] == routes[1]
+    for query in "catalog", "latest", "members", "gaps", "replay", "payload", "trace", "why":
+        for junk in "junk", "7", "1:junk", "0:x ", "-1:x ", "9" * 20 + ":x ", page.strip():
+            error = get(f"{query}?route={routes[0]}&page={quote(junk)}", 400)["error"]
+            assert f"'{junk}' is no page of" in error
+    for name in "limit", "timeout_ms", "last":
+        for junk in "", "-1", "1.5", "1x", "9" * 20:
+            assert name in get(f"replay?route={routes[0]}&{name}={junk}", 400)["error"]
 
 
 def test_promtool_accepts_the_metrics(mesh):

@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from asking import ask
 from harness import example, numbered, until
 from wire import Wire, full, pb
 
@@ -53,6 +54,21 @@ def test_templates_namespaces_and_aliases(mesh):
     derived = b.run("sub", "read.logical.left.imu.accel", "--from", "start", "--count", 1)
     assert derived.rows[0]["v"] == 5
     assert a.counter("middleware_records_total") == 1
+
+
+def test_queries_take_an_alias(mesh):
+    old = "read.raw.t.t.old"
+    deploy(mesh, f"routes: {{{R}: {{node: a, retain: true}}}}")
+    a = mesh.node("a")  # It owns the route, and does not know the alias.
+    deploy(mesh, f"routes: {{{R}: {{node: a, retain: true, aliases: [{old}]}}}}")
+    b = mesh.node("b")
+    b.await_members(a, b)
+    b.run("pub", R, input="first\n")
+    for query in "latest", "describe", "catalog", "why":
+        assert {row["route"] for row in ask(b, query, old)} == {R}, query
+    assert [hop["route"] for hop in ask(b, "trace", old, "--last")] == [R]
+    assert ask(b, "gaps", old) == []
+    assert b.run("payload", old, "--timeout", "80s").out == "first"
 
 
 NOW = time.time()

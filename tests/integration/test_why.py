@@ -7,6 +7,8 @@ import socket
 import threading
 from contextlib import contextmanager
 
+import pytest
+
 from asking import FILE, FUSED, GYRO, MEAN, RAW, ask, samples
 from emulated import Port
 from harness import numbered, until
@@ -146,3 +148,16 @@ def test_a_denial(mesh):
     mesh.run("pub", RAW, "--format", "jsonl", "--at", a.address, "--data", mesh.folder / "client",
              input=samples(0, 1), status=1)
     assert "lacks the capability `write`" in blames(b, SMOOTH, "denied")["text"]
+
+
+@pytest.mark.parametrize("owners, cause, text", [
+    ("ab", "two_owners", f"both a and b claim {RAW}"),
+    ("ba", "no_owner", f"the deployment file of a gives {RAW} to b, whose own file does not")])
+def test_files_that_disagree_on_an_owner(mesh, owners, cause, text):
+    nodes = []
+    for name, owner in zip("ab", owners):
+        mesh.deploy(CHAIN.replace("node: a", f"node: {owner}"))
+        nodes.append(mesh.node(name))
+    for route in RAW, SMOOTH:
+        assert f"{route} has stopped because {text}" in blames(nodes[0], route, cause)["text"]
+    assert blames(nodes[1], RAW, cause)["route"] == RAW
