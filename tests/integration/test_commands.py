@@ -170,6 +170,20 @@ def test_a_terminal_gets_progress_a_live_view_and_no_control_characters(mesh):
         assert top.shows(b"\x1b[?1049l") and top.popen.wait(PATIENCE) == 0
 
 
+def test_an_interrupted_pub_says_how_many_records_were_acknowledged(mesh):
+    a, = mesh.up("a")
+    with Terminal(a, "pub", ROUTE, "--retain") as pub:
+        def progress_after_a_line():
+            os.write(pub.popen.stdin.fileno(), b"hello\n")
+            pub.shows(b"never", wait=0.1)
+            return re.search(rb"published ([1-9]\d*) record", pub.seen)
+        shown = int(until(progress_after_a_line, "progress")[1])
+        pub.popen.send_signal(signal.SIGINT)
+        assert pub.shows(b")\r\n") and pub.popen.wait(PATIENCE) == 3
+        count = int(re.search(rb"interrupted \(records published: (\d+)\)", pub.seen)[1])
+    assert shown <= count <= len(a.run("replay", ROUTE).lines)
+
+
 def test_an_open_sub_says_when_the_owner_goes_and_when_it_is_back(mesh):
     route = "read.raw.mast.wind.speed"
     a, b = mesh.up("a", "b")

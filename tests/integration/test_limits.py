@@ -157,6 +157,7 @@ def test_requests_in_json(wire):
         return call(wire, service, [json.dumps(request).encode()])[0].error.message
 
     assert "64 KiB" in said("query.json", {"query": "catalog", "pattern": "x" * 65536})
+    assert "'page' takes a string" in said("query.json", {"query": "catalog", "page": 1.5})
     assert "256 KiB" in said("install", {"name": "x", "add": {"a": "x" * (256 << 10)}})
     assert "255" in said("install", {"name": "x" * 256, "add": {}})
     assert "50000 values" in said("install", {"name": "x", "add": {"routes": {"x": [0] * 50_001}}})
