@@ -66,6 +66,15 @@ def test_a_write_from_another_node_is_confirmed_and_shown(mesh, plug):
     assert set(device.heard) == {"FAN,100"}
 
 
+def test_write_and_shadow_take_an_alias(mesh, plug):
+    old = "write.logical.engine.fan.old"
+    mesh.deploy(FILE + f"routes: {{{FAN}: {{aliases: [{old}]}}}}")
+    plug()
+    mast = mesh.node("mast")
+    assert mast.rows("write", old, "percent=7", "--wait")[0]["status"] == "applied"
+    assert shadow(mast, old)["reported"] == {"percent": 7}
+
+
 def test_coherence_taints_follow_the_device(mesh, plug):
     mast = mesh.node("mast")
     with LineDevice(mesh.folder / "tty", lambda line: "F,45\n") as device:

@@ -242,6 +242,7 @@ static wg_status_t prepare(job_t *job, wg_error_t *error)
     wg_descriptor_release(proposal);
     WG_TRY(await_open(job, error));
     const wg_descriptor_t *descriptor = wg_publication_state(job->request)->descriptor;
+    job->route = descriptor->identity.route; /* An alias has no acks. */
     if (descriptor->time.ttl_ns && (!job->life_ns || job->life_ns > descriptor->time.ttl_ns))
         job->life_ns = descriptor->time.ttl_ns;
     WG_TRY(make_payload(job, descriptor, error));
