@@ -65,8 +65,11 @@ def test_each_operation_needs_its_capability_on_any_node(mesh):
     c.await_route(FIX)
     nothing, reader, everything, unlisted = (
         Client(mesh, c, name, a) for name in ("nothing", "reader", "all", "unlisted"))
+    refusal = denied(nothing, "sub", FIX)
+    assert "`read`" in refusal
+    asked_twice = "waiting for the owner" in refusal  # After 3 s, whether the route exists.
     for capability, arguments in [
-            ("read", ["sub", FIX]), ("read", ["members"]), ("write", ["pub", PUMP]),
+            ("read", ["members"]), ("write", ["pub", PUMP]),
             ("debug", ["subscribers"]), ("debug", ["audit"]), ("validate", ["validate"]),
             ("administer", ["reload"])]:
         assert f"`{capability}`" in denied(nothing, *arguments, input="on\n")
@@ -80,7 +83,7 @@ def test_each_operation_needs_its_capability_on_any_node(mesh):
         assert "lacks the" not in everything.run(query, status=None).err
     assert everything.run("replay", FIX, "--format", "jsonl").out == RECORD
     trail = [row for row in c.rows("audit", status=None) if "denied" in row.values()]
-    assert sum(row["count"] for row in trail) == 11
+    assert sum(row["count"] for row in trail) in (11, 11 + asked_twice)
     assert "denied: reader lacks the capability `replay`" in c.log
 
     a.stop()  # The copy on b serves from now on, under the same rules.
