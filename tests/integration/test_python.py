@@ -1,6 +1,7 @@
 """The Python SDK, against real nodes."""
 
 import asyncio
+import dataclasses
 import importlib.util
 import os
 import pickle
@@ -303,6 +304,15 @@ def test_commands_are_confirmed_refused_or_expired(mesh, ports):
                 fan.write(wg.WriteIntent(speed(70), if_version=ack.version + 1)).wait(LONG)
             shadow, = graph.query(wg.Queries.Shadow.of(ports.WriteBindings.Logical.Fan), LONG).rows
             assert shadow.effective == {"percent": 60}
+
+
+def test_a_command_to_an_alias_is_confirmed(mesh, ports):
+    fan, old = ports.WriteBindings.Logical.Fan.request, "write.logical.engine.fan.old"
+    mesh.deploy(FILE.replace("\nroutes:\n", f"\nroutes:\n  {fan.route}: {{aliases: [{old}]}}\n"))
+    with wg.Graph(mesh.node("a").data) as graph, \
+            LineDevice(mesh.folder / "tty", lambda line: f"F,{line[4:]}\n"):
+        writer = graph.write(dataclasses.replace(fan, route=wg.RouteRef.parse(old)))
+        assert writer.write(fan.schema.kind(60)).wait(LONG).status == "applied"
 
 
 def test_a_command_ages_while_its_writer_is_being_opened(mesh, ports):

@@ -199,8 +199,8 @@ class Writer(Generic[T]):
                 ticket.ack = ack
 
     def _await_acks(self) -> None:
+        route = dataclasses.replace(self.describe().route, variant=Variants.Ack)  # Not an alias's.
         with self._link.changed:
-            route = dataclasses.replace(self.port.route, variant=Variants.Ack)
             self._acks = self._acks or Subscription(
                 self._link, ReadablePort(route, Schemas.Bytes), ReadSpec(), self._name,
                 self._take_acks)
