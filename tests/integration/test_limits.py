@@ -387,18 +387,20 @@ def test_http_connections(mesh):
 
 
 def answer_to_the_last(node, service, bodies):
-    """Makes calls that must all wait, on as many connections as that takes, and then one more."""
+    """Makes calls that must all wait, on as many connections as that takes, and then one more.
+
+    None if another was answered first, as when a slow machine outlasts their timeout."""
     with contextlib.ExitStack() as stack:
         for at in range(0, len(bodies) - 1, 1000):
             wire = stack.enter_context(contextlib.closing(Wire(node)))
             for number, body in enumerate(bodies[:-1][at:at + 1000], 1):
                 wire.send(call=pb.Call(id=number, service=service, body=body))
             wire.send(call=pb.Call(id=1001, service="none"))
-            assert wire.expect("reply").id == 1001
+            if wire.expect("reply").id != 1001:
+                return None
         wire.send(call=pb.Call(id=1002, service=service, body=bodies[-1]))
         reply = wire.expect("reply")
-        assert reply.id == 1002
-        return reply
+        return reply if reply.id == 1002 else None
 
 
 def test_payloads_that_wait_to_be_opened(a):
@@ -423,8 +425,14 @@ def test_clients_that_serve_payloads(a):
 def test_requests_that_wait_for_a_raft_leader(mesh):
     mesh.deploy('nodes: {a: {listen: "127.0.0.1:1"}, b: {}}\nraft: {g: {members: [a, b]}}')
     put = raft_pb2.RaftRequest(group="g", operation="OPERATION_PUT", key=b"k").SerializeToString()
-    reply = answer_to_the_last(mesh.node("a"), "raft", [put] * 4097)
-    assert "too many requests are waiting" in raft_pb2.RaftReply.FromString(reply.body).message
+    a = mesh.node("a", start=False)
+
+    def refused():  # A request waits for 8 s, and all must be waiting at once.
+        reply = answer_to_the_last(a.start(), "raft", [put] * 4097)
+        a.stop()
+        return reply and "too many requests" in raft_pb2.RaftReply.FromString(reply.body).message
+
+    until(refused, "a request too many")
 
 
 def test_producers_whose_duplicates_a_route_knows(a, wire):
