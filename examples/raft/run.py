@@ -8,9 +8,12 @@ from threading import Event
 from localmesh import Mesh, Node, say, until
 
 
+def role(node: Node) -> str:
+    return str(node.rows("kv", "settings", "status")[0]["role"])
+
+
 def leader(nodes: list[Node]) -> Node | None:
-    return next((node for node in nodes
-                 if node.rows("kv", "settings", "status")[0]["role"] == "leader"), None)
+    return next((node for node in nodes if role(node) == "leader"), None)
 
 
 def key_count(node: Node) -> int:
@@ -39,6 +42,8 @@ def main() -> None:
         mesh.deploy(Path(__file__).with_name("mesh.yaml"))
         say("Five nodes elect a leader")
         nodes = mesh.up(*"abcde")
+        # A member votes only once it has heard from every other, so none may die before that.
+        until(lambda: all(role(node) != "new" for node in nodes), "the members to meet")
         first = until(lambda: leader(nodes), "a leader")
         print(first.run("kv", "settings", "status").out, end="")
 

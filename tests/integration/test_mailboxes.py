@@ -171,7 +171,7 @@ def test_consumers_on_other_nodes_share_or_copy_the_records(mesh, delivery):
     deploy(mesh, f"delivery: {delivery}, key: key, lease: 1h, groups: [one{', two' * copies}]",
            WORKERS % ("two" if copies else "one"))
     a, _, _ = mesh.up("a", "b", "c")
-    until(lambda: len([row for row in a.rows("writers", "read.raw.t.t.*")
+    until(lambda: len([row for row in a.rows("writers", "read.raw.t.t.*", status=None)
                        if row["node"] != "a"]) == 2, "both workers")
     a.run("pub", "read.raw.t.t.jobs", *JSONL, input=jobs(range(400), keys=20))
     first, second = delivered(a, 800 if copies else 400)
@@ -225,8 +225,8 @@ def test_a_connection_between_retained_routes_is_exact_through_crashes(mesh):
         b.start()
     out = b.run("sub", "read.raw.t.t.out", "--from", "start", "--count", 120_000).out
     assert out == numbered(0, 120_000)
-    assert [hop["node"] for hop in b.rows("trace", "read.raw.t.t.out", "--last")] in (
-        ["b", "a"], ["a", "b"])
+    hops = b.report("trace", "read.raw.t.t.out", "--last", "--json").rows
+    assert [hop["node"] for hop in hops] in (["b", "a"], ["a", "b"])
 
 
 def test_an_edge_takes_each_setting_from_the_nearest_that_gives_it(mesh):

@@ -74,7 +74,7 @@ def test_a_clean_stop_is_remembered_until_the_node_returns(mesh):
 
 def test_a_dead_node_is_forgotten_with_its_routes(mesh):
     a, b, c = mesh.up("a", "b", "c")
-    c.run("pub", ROUTE, input="1\n")
+    c.run("pub", ROUTE, "--retain", input="1\n")  # So that its declaration survives the kill.
     b.await_route(ROUTE)
     assert "stop it first" in a.run("forget", "a", status=1).err
     assert "no node z" in a.run("forget", "z", status=1).err

@@ -84,7 +84,7 @@ def test_a_payload_that_outweighs_the_room_in_the_store_is_staged_whole_with_its
     resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (2 << 20, resource.RLIM_INFINITY))
     a.run("pub", "read.raw.t.t.kept", "--retain", input="The store learns its size.\n")
     a.run("attach", FRAMES, "-", input=CLOUD)
-    opening = a.spawn("payload", FRAMES)
+    opening = a.spawn("payload", FRAMES, "--timeout", "80s")
     until(lambda: "payload opening" in a.run("credits", status=None).out, "the opening")
     resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     assert opening.wait().data == CLOUD
