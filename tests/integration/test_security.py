@@ -172,7 +172,9 @@ def test_a_node_renews_by_itself_and_an_expired_certificate_is_refused(mesh):
     b.stop()
     serial = credentials(b)["serial"]
     os.utime(b.data / "credentials/identity.pem", (0, time.time() - 7200))
-    b.start()
+    a.stop()
+    await_log(b.start(), "cannot renew")  # It tries again soon.
+    a.start()
     until(lambda: credentials(b)["serial"] > serial, "b to renew")
     until(lambda: time.time() > expired)
     until(lambda: brief.run("members", status=1) and "has expired" in a.log)

@@ -7,7 +7,7 @@
 #include "node/host/security/enrolment.h"
 #include "node/host/security/trust_state.h"
 
-enum { CHECK_SECONDS = 3600, RETRY_SECONDS = 600, WAITING_MAX = 16 };
+enum { CHECK_SECONDS = 3600, FIRST_RETRY_SECONDS = 2, RETRY_SECONDS = 600, WAITING_MAX = 16 };
 
 static void finish(wg_trust_t *trust, const wg_error_t *error)
 {
@@ -69,8 +69,12 @@ static void check(void *context)
                "this node's certificate has expired, by its clock; enrol it with a new token");
     if (expires != WG_NO_EXPIRY && now >= due)
         renew(trust);
+    /* The first retries come soon: a node that has just started may be about to meet the founder,
+     * and may never run for long. */
+    int64_t retry = WG_MAX(2 * trust->renewal.retry_seconds, FIRST_RETRY_SECONDS);
+    retry = trust->renewal.retry_seconds = now < due ? 0 : WG_MIN(retry, RETRY_SECONDS);
     int64_t wait = now < due       ? WG_MIN(due - now, CHECK_SECONDS)
-                   : now < expires ? WG_MIN((expires - now) / 8 + 1, RETRY_SECONDS)
+                   : now < expires ? WG_MIN((expires - now) / 8 + 1, retry)
                                    : CHECK_SECONDS;
     wg_task_after(&trust->renewal.check, WG_SECONDS(wait));
 }
@@ -122,7 +126,7 @@ void wg_renewal_start(wg_trust_t *trust)
     wg_mesh_serve(trust->mesh, &(wg_handler_t){WG_CERTIFY_CALL, on_certify, trust, true});
     wg_mesh_serve(trust->mesh, &(wg_handler_t){WG_RENEW_CALL, on_renew, trust, true});
     wg_task_init(&trust->renewal.check, trust->loop, check, trust);
-    wg_task_after(&trust->renewal.check, WG_SECONDS(2)); /* By when it has met the founder. */
+    wg_task_after(&trust->renewal.check, WG_SECONDS(2)); /* Time to meet the founder. */
 }
 
 void wg_renewal_stop(wg_trust_t *trust)

@@ -25,6 +25,7 @@ struct wg_trust {
     } roll;
     struct {
         wg_task_t check;
+        int64_t retry_seconds; /* Doubles while a renewal is due. */
         wg_call_t *call;
         mbedtls_pk_context key;
         WG_VECTOR(wg_request_t *) waiting;
