@@ -47,7 +47,7 @@ def test_templates_namespaces_and_aliases(mesh):
         """)
     a, b = mesh.up("a", "b")
     owners = {row["route"].removesuffix(".meta.v1"): row["node"]
-              for row in b.rows("catalog", "read.raw.*")}
+              for row in b.report("catalog", "read.raw.*", "--json").rows}
     assert owners == {"read.raw.left.imu.accel": "a", "read.raw.right.imu.accel": "b"}
     b.run("pub", "read.raw.old.imu.left", *JSONL, input=samples((1, -1, "ann"), (2, 5, "bo")))
     assert [row["who"] for row in b.run("replay", "read.raw.old.imu.left").rows] == ["", ""]

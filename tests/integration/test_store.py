@@ -156,7 +156,8 @@ def node_on_disk(mesh, megabytes):
 def test_a_node_keeps_recording_on_a_full_disk(mesh, megabytes):
     with node_on_disk(mesh, megabytes) as a:
         a.run("pub", "read.raw.hold.door.state", "--retain", input=numbered(0, 50, 1000))
-        a.run("pub", ROUTE, "--retain", input=numbered(0, 30000, 1000))
+        for first in range(0, 30000, 5000):  # In parts, as it takes hundreds of commits.
+            a.run("pub", ROUTE, "--retain", input=numbered(first, first + 5000, 1000))
         assert "evicting the oldest" in a.log
         a.kill()
         replay = a.start().run("replay", ROUTE, status=3)

@@ -1,6 +1,8 @@
 """Write bindings, against devices on ptys."""
 
+import fcntl
 import os
+import termios
 import time
 from contextlib import ExitStack
 
@@ -166,7 +168,9 @@ def test_a_published_command_ages_while_the_publishers_node_is_away(mesh, plug, 
         until(lambda: command(1))
         mast.freeze() if outage == "frozen" else mast.kill()
     command(99)
-    until(lambda: pub.state == "S", "the publisher to note the command's time")
+    if outage != "frozen at the start":  # One that has no route yet reads nothing.
+        until(lambda: not any(fcntl.ioctl(pub.popen.stdin, termios.FIONREAD, bytes(4))),
+              "the publisher to read the command, and note its time")
     outlast(1)
     mast.start() if outage == "restarted" else mast.thaw()
     acks = follow(mast, FAN + ".ack")
