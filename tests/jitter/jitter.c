@@ -84,6 +84,19 @@ EXPORTED ssize_t send(int descriptor, const void *bytes, size_t size, int flags)
     return NEXT(send)(descriptor, bytes, size, flags);
 }
 
+EXPORTED ssize_t sendmsg(int descriptor, const struct msghdr *message, int flags)
+{
+    maybe_stall(1);
+    return NEXT(sendmsg)(descriptor, message, flags);
+}
+
+EXPORTED ssize_t sendto(int descriptor, const void *bytes, size_t size, int flags,
+                        __CONST_SOCKADDR_ARG to, socklen_t to_size)
+{
+    maybe_stall(1);
+    return NEXT(sendto)(descriptor, bytes, size, flags, to, to_size);
+}
+
 EXPORTED int fdatasync(int descriptor)
 {
     maybe_stall(3);
