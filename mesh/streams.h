@@ -40,10 +40,12 @@ void wg_writer_write(wg_writer_t *writer, wg_batch_t *batch);
 /* The same, but the owner stages it even without room: for a part of a whole that must commit
  * together. The caller waits for room between wholes. */
 void wg_writer_write_now(wg_writer_t *writer, wg_batch_t *batch);
+/* Before a stop: stages what waits in the writers of this node's parts, for the routes it owns. */
+void wg_mesh_flush_writers(wg_mesh_t *mesh);
 /* Promises that no later record has an earlier logical time. */
 void wg_writer_watermark(wg_writer_t *writer, int64_t logical_ns);
 const wg_write_state_t *wg_writer_state(const wg_writer_t *writer);
-/* Drops what has not reached the owner. Accepts NULL. */
+/* Drops what has not reached the owner. On the owner, a gap record stands for it. Accepts NULL. */
 void wg_writer_close(wg_writer_t *writer);
 
 /* Why a writer fails. It is told that all before the refused record was taken: what the hook
@@ -122,6 +124,8 @@ typedef struct {
 
 /* The visitors must not open or close anything. False if this node knows nothing of the route. */
 bool wg_mesh_route_facts(wg_mesh_t *mesh, const wg_route_t *name, wg_route_facts_t *facts);
+/* Whether this node holds the route, and its present epoch has had a record. */
+bool wg_mesh_route_begun(wg_mesh_t *mesh, const wg_route_t *name);
 void wg_mesh_each_route(wg_mesh_t *mesh,
                         void (*visit)(void *context, const wg_route_facts_t *facts), void *context);
 void wg_mesh_each_party(wg_mesh_t *mesh,

@@ -191,9 +191,12 @@ void wg_node_drain(wg_node_t *node)
 {
     for (size_t i = node->running.count; i--;) {
         running_t *running = &node->running.items[i];
-        if (running->state && running->service->drain)
-            running->service->drain(running->state);
+        if (!running->state || !running->service->drain)
+            continue;
+        wg_mesh_flush_writers(node->mesh);
+        running->service->drain(running->state);
     }
+    wg_mesh_flush_writers(node->mesh);
     wg_membership_leave(node->mesh->membership);
     node->drain_mark = wg_store_mark(node->store);
     wg_store_hurry(node->store);

@@ -47,6 +47,12 @@ bool wg_mesh_route_facts(wg_mesh_t *mesh, const wg_route_t *name, wg_route_facts
     return route;
 }
 
+bool wg_mesh_route_begun(wg_mesh_t *mesh, const wg_route_t *name)
+{
+    const wg_route_state_t *route = wg_route_find(mesh, name);
+    return route && route->home && route->home->tail.end.offset;
+}
+
 void wg_mesh_each_route(wg_mesh_t *mesh,
                         void (*visit)(void *context, const wg_route_facts_t *facts), void *context)
 {

@@ -355,12 +355,49 @@ void wg_writer_write(wg_writer_t *writer, wg_batch_t *batch)
     wake(writer);
 }
 
+/* A visitor's records are not among these: it sends again what was not acknowledged. */
+static bool owes_home(const wg_writer_t *writer)
+{
+    return writer->waiting.count && !writer->party.caller && !writer->state.failed &&
+           home_of(writer);
+}
+
+static void flush(wg_writer_t *writer)
+{
+    while (owes_home(writer))
+        pass_to_home(writer, home_of(writer), next_waiting(writer));
+    pass_on(writer);
+}
+
 void wg_writer_write_now(wg_writer_t *writer, wg_batch_t *batch)
 {
     wg_writer_write(writer, batch);
-    while (writer->waiting.count && !writer->state.failed && home_of(writer))
-        pass_to_home(writer, home_of(writer), next_waiting(writer));
-    pass_on(writer);
+    flush(writer);
+}
+
+void wg_mesh_flush_writers(wg_mesh_t *mesh)
+{
+    WG_MAP_EACH (entry, &mesh->routes->by_text) {
+        WG_LIST_EACH (wg_writer_t, writer, &((wg_route_state_t *)entry->value)->writers, party.link)
+            flush(writer);
+    }
+}
+
+/* Only a gap record is staged: the records may be of a schema that the route has just given up. */
+static void give_up_waiting(wg_writer_t *writer)
+{
+    wg_queue_t lost = writer->waiting;
+    writer->waiting = (wg_queue_t){0};
+    if (writer->overflow)
+        wg_queue_push(&writer->waiting, wg_batch_retain(writer->overflow));
+    for (wg_batch_t *batch; (batch = wg_queue_pop(&lost));) {
+        if (batch == writer->overflow)
+            wg_batch_release(batch);
+        else
+            drop(writer, batch);
+    }
+    wg_queue_clear(&lost);
+    flush(writer);
 }
 
 bool wg_writer_has_room(wg_writer_t *writer)
@@ -407,6 +444,8 @@ void wg_writer_close(wg_writer_t *writer)
 {
     if (!writer)
         return;
+    if (owes_home(writer))
+        give_up_waiting(writer);
     wg_publication_close(writer->publication);
     wg_queue_clear(&writer->waiting);
     wg_descriptor_release(writer->proposal);

@@ -33,16 +33,21 @@ typedef struct {
     wg_writer_t *heir;
 } stream_t;
 
-static void copy_to_heir(void *context)
+/* At the end it cannot wait for room. What is left is no more than a route keeps in memory. */
+static void copy(stream_t *stream, bool ends)
 {
-    stream_t *stream = context;
-    for (wg_batch_t *batch; stream->heir && wg_writer_has_room(stream->heir) &&
+    for (wg_batch_t *batch; stream->heir && (ends || wg_writer_has_room(stream->heir)) &&
                             (batch = wg_reader_next(stream->keeper));) {
-        wg_writer_write(stream->heir, batch->gap.cause
-                                          ? wg_batch_create_gap((wg_cursor_t){0}, 1, batch->gap)
-                                          : wg_batch_copy(batch));
+        wg_writer_write_now(stream->heir, batch->gap.cause
+                                              ? wg_batch_create_gap((wg_cursor_t){0}, 1, batch->gap)
+                                              : wg_batch_copy(batch));
         wg_batch_release(batch);
     }
+}
+
+static void copy_to_heir(void *stream)
+{
+    copy(stream, false);
 }
 
 static void destroy_stream(void *value)
@@ -60,7 +65,7 @@ static void expire(void *context)
     stream_t *stream = context;
     service_t *service = stream->service;
     wg_route_t route = stream->descriptor->identity.route;
-    copy_to_heir(stream);
+    copy(stream, true);
     destroy_stream(wg_map_remove(&service->streams, wg_text(wg_route_text(&route).text)));
     wg_error_t why;
     wg_fail(&why, WG_GONE, "the ephemeral stream %s has ended", wg_route_short(&route).text);
@@ -230,6 +235,12 @@ static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_e
     return WG_OK;
 }
 
+static void drain(void *state)
+{
+    WG_MAP_EACH (entry, &((service_t *)state)->streams)
+        copy(entry->value, true);
+}
+
 static void stop(void *state)
 {
     wg_map_clear(&((service_t *)state)->streams, destroy_stream);
@@ -253,4 +264,4 @@ static wg_status_t check(wg_deployment_t *deployment, void *config, wg_error_t *
 }
 
 const wg_service_t wg_ephemeral_service = {
-    .name = "ephemeral", .check = check, .start = start, .stop = stop};
+    .name = "ephemeral", .check = check, .start = start, .drain = drain, .stop = stop};

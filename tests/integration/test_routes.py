@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import resource
 import signal
 import textwrap
 import time
@@ -345,6 +346,23 @@ def test_an_ephemeral_stream_is_local_and_ends_unless_it_is_promoted(mesh):
 
     a.run("ephemeral", route, "--ttl", "50ms")
     until(lambda: not a.rows("catalog", "read.ephemeral.*", status=None), "the stream to end")
+
+
+def test_a_promoted_stream_that_ends_while_the_store_has_no_room_is_kept_whole(mesh):
+    a, route = mesh.node("a"), "read.ephemeral.app.request.notes"
+    a.run("ephemeral", route, "--ttl", "1h")
+    a.run("ephemeral", route, "--promote", R)
+    a.run("pub", f"{R}2", "--retain", input="x\n")
+    limit = 2 * resource.getpagesize()  # LMDB's header must stay writable.
+    resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    filler = a.spawn("pub", f"{R}2", input=numbered(0, 20_000, 1000))
+    until(lambda: a.counter("store_commit_failures_total") and any(
+        row["state"] == "blocked" for row in a.rows("writers", f"{R}2", status=None)))
+    a.run("pub", route, input="last\n")
+    a.run("ephemeral", route, "--end")
+    resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    filler.wait()
+    assert a.run("replay", R).lines == ["last"]
 
 
 def test_the_entropy_example():

@@ -1,0 +1,112 @@
+/* What becomes of the records that wait for room in the store, when their writer or node ends. */
+#include "core/model/columns.h"
+#include "mesh/streams.h"
+#include "node/config/deployment.h"
+#include "node/node.h"
+#include "storage/memory_kv.h"
+#include "unit.h"
+
+#define ROUTE "read.raw.a.a.a"
+enum { RECORD_BYTES = 1 << 20, ROOM = 8, WAITING_MAX = 16 }; /* The last two in such records. */
+
+static struct {
+    wg_loop_t loop;
+    wg_net_t net;
+    wg_memory_kv_t *disk;
+    wg_deployment_t *deployment;
+    wg_node_t *node;
+    wg_route_t route;
+} rig;
+
+static void pass_a_second(void)
+{
+    for (int ms = 0; ms < 1000; ms++)
+        wg_loop_turn(&rig.loop, rig.loop.now_ns + WG_MS(1));
+}
+
+static void start(void)
+{
+    wg_node_spec_t spec = {&rig.loop, &rig.net, wg_memory_kv_attach(rig.disk, &rig.loop),
+                           .deployment = rig.deployment, .name = "a"};
+    ck_assert_int_eq(wg_node_create(&spec, &rig.node, NULL), WG_OK);
+    pass_a_second();
+}
+
+static void set_up(void)
+{
+    static const char TEXT[] = "nodes: {a: {}}\nroutes: {" ROUTE ": {retain: true}}";
+    ck_assert_int_eq(wg_deployment_parse("test", wg_text(TEXT), &rig.deployment, NULL), WG_OK);
+    ck_assert_int_eq(wg_route_parse(ROUTE, &rig.route, NULL), WG_OK);
+    wg_loop_init(&rig.loop, 1, WG_SECONDS(1));
+    rig.disk = wg_memory_kv_create();
+    wg_memory_kv_faults(rig.disk)->capacity_bytes = 1 << 30;
+    start();
+}
+
+static void tear_down(void)
+{
+    wg_node_destroy(rig.node);
+    wg_deployment_release(rig.deployment);
+    wg_memory_kv_destroy(rig.disk);
+    wg_loop_clear(&rig.loop);
+}
+
+static wg_writer_t *write_in_one_turn(int count)
+{
+    static uint8_t payload[RECORD_BYTES];
+    wg_writer_t *writer = wg_writer_open(rig.node->mesh, &(wg_write_spec_t){rig.route});
+    wg_record_t record = wg_record(WG_KEY(payload));
+    while (count--)
+        wg_writer_write(writer, wg_batch_of(&record));
+    ck_assert_uint_eq(wg_writer_state(writer)->accepted, ROOM);
+    return writer;
+}
+
+static void expect_history(uint64_t records, uint64_t missing)
+{
+    wg_reader_t *reader = wg_reader_open(
+        rig.node->mesh, &(wg_read_spec_t){rig.route, .start = WG_START_FIRST, .bounded = true});
+    while (!wg_reader_state(reader)->finished) {
+        wg_batch_t *batch = wg_reader_next(reader);
+        if (!batch)
+            pass_a_second();
+        else if (batch->gap.cause)
+            missing -= batch->gap.missing;
+        else
+            records -= batch->count;
+        wg_batch_release(batch);
+    }
+    wg_reader_close(reader);
+    ck_assert_int_eq((int64_t)records, 0);
+    ck_assert_int_eq((int64_t)missing, 0);
+}
+
+START_TEST(a_closed_writer_leaves_a_gap_for_what_waited)
+{
+    int beyond = _i ? WAITING_MAX + 2 : 3;
+    wg_writer_close(write_in_one_turn(ROOM + beyond));
+    pass_a_second();
+    expect_history(ROOM, (uint64_t)beyond);
+    ck_assert_uint_eq(*wg_counter(&rig.loop, "records_dropped_total"), beyond);
+}
+END_TEST
+
+START_TEST(a_clean_stop_stores_what_waited)
+{
+    wg_writer_t *writer = write_in_one_turn(ROOM + 3);
+    wg_node_drain(rig.node);
+    wg_writer_close(writer);
+    pass_a_second();
+    ck_assert(wg_node_drained(rig.node));
+    wg_node_destroy(rig.node);
+    start();
+    expect_history(ROOM + 3, 0);
+}
+END_TEST
+
+void wg_test_cases(TCase *cases)
+{
+    tcase_add_checked_fixture(cases, set_up, tear_down);
+    tcase_add_loop_test(cases, a_closed_writer_leaves_a_gap_for_what_waited, 0, 2);
+    tcase_add_test(cases, a_clean_stop_stores_what_waited);
+}
