@@ -114,8 +114,7 @@ static bool take_greeting(wg_board_t *board, wg_bytes_t body)
     if (board->rebooted) {
         /* What it had not yet sent went with its memory. */
         WG_LIST_EACH (wg_board_channel_t, channel, &board->channels, link) {
-            if (channel->last_ns != WG_NO_TIME)
-                wg_spout_gap(&channel->spout, (wg_gap_t){WG_GAP_LINK});
+            wg_spout_outage(&channel->spout);
             channel->last_ns = WG_NO_TIME;
         }
         board->token = token;

@@ -191,10 +191,8 @@ static void on_link(void *driver, bool up)
 {
     plain_t *plain = driver;
     wg_splitter_reset(&plain->splitter);
-    /* Nobody knows what it sent while it was away. */
     for (size_t i = 0; i < plain->input_count && up; i++) {
-        if (plain->inputs[i].last_ns != WG_NO_TIME)
-            wg_spout_gap(&plain->inputs[i].spout, (wg_gap_t){WG_GAP_LINK});
+        wg_spout_outage(&plain->inputs[i].spout);
         plain->inputs[i].last_ns = WG_NO_TIME;
     }
     on_writable(plain);

@@ -13,13 +13,15 @@ void wg_spout_open(wg_spout_t *spout, wg_mesh_t *mesh, const wg_route_t *route,
 {
     wg_write_spec_t spec = {.route = *route, .kind = kind, .changed = changed, .context = context};
     WG_SET_TEXT(spec.producer, producer);
-    *spout = (wg_spout_t){.writer = wg_writer_open(mesh, &spec)};
+    *spout = (wg_spout_t){.writer = wg_writer_open(mesh, &spec),
+                          .fed = wg_mesh_route_begun(mesh, route)};
     wg_task_init(&spout->flush, mesh->loop, on_idle, spout);
 }
 
 void wg_spout_add(wg_spout_t *spout, const wg_record_t *record, const wg_address_t *parents,
                   size_t parent_count)
 {
+    spout->fed = true;
     wg_builder_add(&spout->builder, record);
     for (size_t i = 0; i < parent_count; i++)
         wg_builder_parents(&spout->builder, (wg_parents_t){parents[i], 1});
@@ -40,6 +42,13 @@ void wg_spout_gap(wg_spout_t *spout, wg_gap_t gap)
 {
     wg_spout_flush(spout);
     wg_writer_write(spout->writer, wg_batch_create_gap((wg_cursor_t){0}, 1, gap));
+}
+
+void wg_spout_outage(wg_spout_t *spout)
+{
+    if (spout->fed)
+        wg_spout_gap(spout, (wg_gap_t){WG_GAP_LINK});
+    spout->fed = false;
 }
 
 void wg_spout_close(wg_spout_t *spout)

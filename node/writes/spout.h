@@ -8,6 +8,7 @@ typedef struct {
     wg_writer_t *writer;
     wg_builder_t builder;
     wg_task_t flush;
+    bool fed; /* The route has had a record since the last outage, perhaps in an earlier run. */
 } wg_spout_t;
 
 /* `changed` is the writer's, and may be NULL. `spout` must not move. */
@@ -18,6 +19,8 @@ void wg_spout_open(wg_spout_t *spout, wg_mesh_t *mesh, const wg_route_t *route,
 void wg_spout_add(wg_spout_t *spout, const wg_record_t *record, const wg_address_t *parents,
                   size_t parent_count);
 void wg_spout_gap(wg_spout_t *spout, wg_gap_t gap);
+/* The source is back, and nobody knows what it made meanwhile: a gap, if it had fed the route. */
+void wg_spout_outage(wg_spout_t *spout);
 void wg_spout_flush(wg_spout_t *spout);
 /* Drops what was not flushed. Accepts a zeroed one. */
 void wg_spout_close(wg_spout_t *spout);

@@ -259,6 +259,12 @@ def test_receivers_on_other_nodes_feed_the_mixer_through_its_outage(mesh):
     away, = (line for line in lines if "away" in line)
     assert int(re.match(r"\\c:(\d+),s:south", away)[1]) <= noted + 1
 
+    north.kill()
+    north.start()
+    station.send(mesh.port(1), vdm("later"))
+    feed = shore.run("sub", FEED, "--from", "start", "--count", 5, status=3)
+    assert feed.lines[4].endswith(vdm("later")) and "(upstream)" in feed.err
+
 
 @pytest.mark.parametrize("text, complaint", [
     ("inputs: []", "1 to 128 inputs"),

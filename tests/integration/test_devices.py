@@ -232,3 +232,22 @@ def test_a_command_stuck_in_a_tcp_buffer_is_taken_back(mesh):
         events = follow(node, EVENTS)
         until(lambda: node.run("write", route, "text=" + "x" * 2000, status=None) and
               "expired before it was delivered" in events.out, "the connection to be reset")
+
+
+@pytest.mark.parametrize("how", ["kill", "stop", "reload"])
+def test_a_gap_tells_of_the_time_that_the_port_was_closed(mesh, port, how):
+    node = start(mesh, f"  {ROUTE}: {{from: {{device: box}}, retain: true}}")
+    await_state(node, "box", "connected")
+    port.send("before\n")
+    assert node.run("sub", ROUTE, "--from", "start", "--count", 1).lines == ["before"]
+    if how == "reload":
+        mesh.file.write_text(mesh.file.read_text().replace("tty", "tty, baud: 4800"))
+        node.run("reload")
+    else:
+        getattr(node, how)()
+        node.start()
+    until(lambda: node.rows("gaps", ROUTE, status=None), "the gap")
+    port.send("after\n")
+    reader = node.run("sub", ROUTE, "--from", "start", "--count", 2, status=3)
+    assert reader.lines == ["before", "after"]
+    assert [row["cause"] for row in node.rows("gaps", ROUTE, status=None)] == ["link"]

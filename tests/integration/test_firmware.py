@@ -103,3 +103,12 @@ writes:
     numbers = numbers[:numbers.index(0, 1)]
     assert numbers == sorted(set(numbers))
     assert len(numbers) == numbers[-1] + 1 or "overflow" in reader.err
+
+    def reboots():
+        return [row["cause"] for row in node.rows("gaps", TEMP, status=None)].count("link")
+    assert reboots() == 1
+    node.stop()
+    qemu = boot(mesh, image)  # While no node saw it.
+    node.start()
+    until(lambda: reboots() == 2, "the second reboot's gap")
+    unplug(mesh, qemu)

@@ -97,6 +97,25 @@ def test_ingress_takes_only_good_records_of_accepted_routes(mesh, connect):
     assert a.counter("zeromq_refused_total") == 4
 
 
+def test_a_gap_tells_of_what_a_closed_ingress_may_have_lost(mesh, connect):
+    deploy(mesh)
+    a = mesh.node("a")
+
+    def gaps_before(n):
+        connect(zmq.PUSH).send(envelope("in", bytes([8, n])))
+        rows = a.run("sub", IN, "--from", "start", "--count", n, status=None).rows
+        assert rows[-1] == {"n": n}
+        return [row["cause"] for row in a.rows("gaps", IN, status=None)]
+
+    a.run("reload")
+    assert gaps_before(1) == []
+    a.kill()
+    a.start()
+    assert gaps_before(2) == ["link"]
+    a.run("reload")
+    assert gaps_before(3) == ["link"] * 2
+
+
 def test_beyond_loopback_only_listed_keys_get_in(mesh, connect):
     assert "needs 'curve'" in mesh.run("check", deploy(mesh, host="0.0.0.0"), status=2).err
     server, friend, stranger = (zmq.curve_keypair() for _ in range(3))

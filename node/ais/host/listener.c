@@ -188,6 +188,10 @@ wg_status_t wg_ais_listener_create(wg_node_t *node, const wg_ais_plan_t *mixer,
     wg_write_spec_t spec = {plan->route, .kind = WG_PRODUCER_DEVICE};
     WG_SET_TEXT(spec.producer, plan->route.stream);
     listener->writer = wg_writer_open(node->mesh, &spec);
+    /* Nobody knows what the stations sent while nothing listened. */
+    if (wg_mesh_route_begun(node->mesh, &plan->route))
+        wg_writer_write(listener->writer,
+                        wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_LINK}));
     wg_ais_count(&listener->tally, "accepted", 0);
     *out = listener;
     return WG_OK;

@@ -39,8 +39,17 @@ struct service {
     WG_VECTOR(export_t *) exports;
     wg_map_t prefixes; /* That subscribers have asked for. */
     wg_writer_t **writers;
+    bool *fed; /* For each of those: the store knows that a message has come for its route. */
     wg_buffer_t message;
 };
+
+static wg_short_text_t fed_key(const wg_descriptor_t *descriptor)
+{
+    wg_short_text_t key;
+    snprintf(key.text, sizeof key.text, "zeromq-in/%016llx",
+             (unsigned long long)wg_route_id(&descriptor->identity.route));
+    return key;
+}
 
 static void publish(service_t *self, const char *topic, wg_bytes_t body)
 {
@@ -157,6 +166,9 @@ static wg_status_t take_envelope(service_t *self, wg_bytes_t bytes, wg_arena_t *
             return error->status;
         batch->origin = (wg_origin_t){0};
         batch->taints |= self->secret_key[0] ? 0 : WG_TRUST_UNVERIFIED;
+        if (!self->fed[i])
+            wg_store_put(self->node->store, wg_text(fed_key(descriptor).text), wg_text("1"));
+        self->fed[i] = true;
         wg_writer_write(self->writers[i], batch);
         return WG_OK;
     }
@@ -178,6 +190,20 @@ static void open_writer(service_t *self, size_t index)
                            .kind = WG_PRODUCER_BRIDGE,
                            .changed = wake_pull,
                            .context = self});
+}
+
+/* A sender never learns what arrived, so whatever was on its way to the last socket is lost. */
+static void begin_ingress(service_t *self, size_t index)
+{
+    open_writer(self, index);
+    wg_buffer_t note = {0};
+    self->fed[index] =
+        wg_store_get(self->node->store, wg_text(fed_key(self->plan->accepted.items[index]).text),
+                     &note) != WG_NOT_FOUND;
+    wg_buffer_free(&note);
+    if (self->fed[index])
+        wg_writer_write(self->writers[index],
+                        wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_LINK}));
 }
 
 /* The first refusal is logged, and then every power of two. */
@@ -347,7 +373,8 @@ static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_e
         return WG_OK;
     service_t *self = *state = WG_NEW(service_t);
     *self = (service_t){node, plan, zmq_ctx_new(),
-                        .writers = wg_alloc((plan->accepted.count + 1) * sizeof(wg_writer_t *))};
+                        .writers = wg_alloc((plan->accepted.count + 1) * sizeof(wg_writer_t *)),
+                        .fed = wg_alloc((plan->accepted.count + 1) * sizeof(bool))};
     if (plan->secret_key_file) {
         WG_TRY(load_secret(self, error));
         WG_TRY(open_socket(self, &self->zap, ZMQ_REP, NULL, serve_zap, error));
@@ -359,7 +386,7 @@ static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_e
     if (plan->pull[0])
         WG_TRY(open_socket(self, &self->pull, ZMQ_PULL, plan->pull, serve_pull, error));
     for (size_t i = 0; i < plan->accepted.count; i++)
-        open_writer(self, i);
+        begin_ingress(self, i);
     return WG_OK;
 }
 
@@ -386,6 +413,7 @@ static void stop(void *state)
     wg_buffer_free(&self->message);
     free(self->exports.items);
     free(self->writers);
+    free(self->fed);
     free(self);
 }
 
