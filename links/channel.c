@@ -15,6 +15,7 @@ struct wg_channel {
     char peer[WG_NAME_SIZE]; /* Empty until it has said hello. */
     uint64_t peer_boot;
     wg_error_t *trouble;
+    bool wayless; /* The trouble is that there was nothing to dial. */
     wg_list_t streams;
     wg_map_t open_streams, calls; /* By id. */
     uint64_t last_id;
@@ -114,6 +115,12 @@ static void on_ended(void *context, const wg_error_t *why)
     wg_task_after(&channel->dial, channel->retry_ns);
 }
 
+static void forget_trouble(wg_channel_t *channel)
+{
+    free(channel->trouble);
+    channel->trouble = NULL;
+}
+
 static wg_status_t on_hello(wg_channel_t *channel, const Wiregraph__V1__Hello *hello,
                             wg_error_t *error)
 {
@@ -128,8 +135,7 @@ static wg_status_t on_hello(wg_channel_t *channel, const Wiregraph__V1__Hello *h
 
     WG_SET_TEXT(channel->peer, hello->node);
     channel->peer_boot = hello->boot;
-    free(channel->trouble);
-    channel->trouble = NULL;
+    forget_trouble(channel);
     WG_LIST_EACH (wg_channel_stream_t, stream, &channel->streams, link)
         open_stream(channel, stream);
     WG_MAP_EACH (entry, &channel->calls) {
@@ -228,6 +234,9 @@ static void dial(void *context)
     if (channel->session || !in_use(channel))
         return;
     wg_pipe_t *pipe = channel->spec.dial(channel->spec.context);
+    if (channel->wayless)
+        forget_trouble(channel);
+    channel->wayless = !pipe;
     if (!pipe) {
         wg_error_t error;
         wg_fail(&error, WG_UNAVAILABLE, "no way to the node is known");

@@ -34,7 +34,8 @@ void wg_channel_destroy(wg_channel_t *channel);
 const char *wg_channel_peer(const wg_channel_t *channel);
 /* Which run of that node it is, or 0. */
 uint64_t wg_channel_peer_boot(const wg_channel_t *channel);
-/* Why the last session or dial ended; NULL while there is a session, and before the first end. */
+/* Why the last session or dial ended; NULL while it is connected, and before the first end.
+ * That no way was known is forgotten once one is tried. */
 const wg_error_t *wg_channel_trouble(const wg_channel_t *channel);
 /* Dials at once if it is waiting to; with `drop`, also in place of the session it has. */
 void wg_channel_redial(wg_channel_t *channel, bool drop);
