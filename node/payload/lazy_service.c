@@ -157,8 +157,9 @@ typedef struct {
     wg_node_t *node;
     wg_reader_t *reader;
     wg_writer_t *writer;
-    uint64_t source_id;
-    wg_short_text_t key; /* Of the cursor in the store; empty if the source is not retained. */
+    uint64_t route_id, source_id;
+    wg_cursor_t next; /* In the source. Epoch 0 until that is found. */
+    bool remembers;   /* That is kept in the store, as one of its routes is retained. */
     wg_batch_t *batch;
     wg_records_t records;
     wg_record_t record;
@@ -167,12 +168,25 @@ typedef struct {
     wg_task_t step;
 } opener_t;
 
+static wg_short_text_t key_of(const opener_t *self)
+{
+    wg_short_text_t key;
+    snprintf(key.text, sizeof key.text, "open/%016llx%016llx", (unsigned long long)self->route_id,
+             (unsigned long long)self->source_id);
+    return key;
+}
+
+static void move_to(opener_t *self, wg_cursor_t next)
+{
+    self->next = next;
+    if (self->remembers && next.epoch)
+        wg_bookmark_save(self->node->store, key_of(self).text, next);
+}
+
 static void emit(opener_t *self, wg_batch_t *batch, wg_cursor_t next)
 {
     wg_writer_write(self->writer, batch);
-
-    if (self->key.text[0])
-        wg_bookmark_save(self->node->store, self->key.text, next);
+    move_to(self, next);
 }
 
 static void on_opened(void *context, const wg_error_t *error, wg_bytes_t payload)
@@ -213,6 +227,9 @@ static void on_opened(void *context, const wg_error_t *error, wg_bytes_t payload
 static void step(void *context)
 {
     opener_t *self = context;
+    const wg_read_state_t *state = wg_reader_state(self->reader);
+    if (!self->next.epoch && state->descriptor)
+        move_to(self, state->cursor);
     while (!self->opening && wg_writer_has_room(self->writer)) {
         if (self->has_record || (self->batch && wg_records_next(&self->records, &self->record))) {
             self->has_record = true;
@@ -232,21 +249,32 @@ static void step(void *context)
     }
 }
 
+static bool remembers(const planned_t *plan)
+{
+    return plan->other->descriptor->retention.retained ||
+           plan->route->descriptor->retention.retained;
+}
+
 static opener_t *start_opener(wg_node_t *node, const planned_t *plan)
 {
     const wg_descriptor_t *source = plan->other->descriptor;
     const wg_route_t *route = &plan->route->descriptor->identity.route;
     opener_t *self = WG_NEW(opener_t);
-    *self = (opener_t){.node = node, .source_id = wg_route_id(&source->identity.route)};
+    *self = (opener_t){.node = node,
+                       .route_id = wg_route_id(route),
+                       .source_id = wg_route_id(&source->identity.route),
+                       .remembers = remembers(plan)};
     wg_task_init(&self->step, node->loop, step, self);
-    wg_read_spec_t spec = {source->identity.route, .name = "open", .changed = step,
+    if (self->remembers)
+        self->next = wg_bookmark_load(node->store, key_of(self).text);
+    wg_read_spec_t spec = {source->identity.route,
+                           self->next.epoch             ? WG_START_CURSOR
+                           : source->retention.retained ? WG_START_FIRST
+                                                        : WG_START_LIVE,
+                           self->next,
+                           .name = "open",
+                           .changed = step,
                            .context = self};
-    if (source->retention.retained) {
-        snprintf(self->key.text, sizeof self->key.text, "open/%016llx%016llx",
-                 (unsigned long long)wg_route_id(route), (unsigned long long)self->source_id);
-        spec.cursor = wg_bookmark_load(node->store, self->key.text);
-        spec.start = spec.cursor.epoch ? WG_START_CURSOR : WG_START_FIRST;
-    }
     self->reader = wg_reader_open(node->mesh, &spec);
     self->writer = wg_writer_open(node->mesh, &(wg_write_spec_t){.route = *route,
                                                                  .producer = "open",
@@ -256,29 +284,70 @@ static opener_t *start_opener(wg_node_t *node, const planned_t *plan)
     return self;
 }
 
-static wg_status_t start(wg_node_t *node, const void *context, void **state, wg_error_t *error)
+static void stop_opener(opener_t *self)
 {
-    (void)error;
+    wg_list_remove(&self->link);
+    wg_opening_cancel(self->opening);
+    wg_task_cancel(&self->step);
+    wg_batch_release(self->batch);
+    wg_reader_close(self->reader);
+    wg_writer_close(self->writer);
+    free(self);
+}
+
+typedef struct {
+    wg_node_t *node;
+    wg_list_t openers;
+} service_t;
+
+/* One between the same routes goes on undisturbed, unless either has refused it. */
+static opener_t *keep_opener(wg_list_t *former, const planned_t *plan)
+{
+    WG_LIST_EACH (opener_t, self, former, link) {
+        if (self->route_id != wg_route_id(&plan->route->descriptor->identity.route) ||
+            self->source_id != wg_route_id(&plan->other->descriptor->identity.route) ||
+            wg_reader_state(self->reader)->finished || wg_writer_state(self->writer)->failed)
+            continue;
+        self->remembers = remembers(plan);
+        move_to(self, self->next);
+        return self;
+    }
+    return NULL;
+}
+
+static void reload(void *state, const void *context)
+{
+    service_t *service = state;
     const config_t *config = context;
-    wg_list_t *openers = *state = WG_NEW(wg_list_t);
+    wg_list_t former = {0};
+    WG_LIST_EACH (opener_t, self, &service->openers, link)
+        wg_list_append(&former, &self->link);
     for (size_t i = 0; i < config->count; i++) {
         const planned_t *plan = config->items[i];
-        if (plan->opens && strcmp(plan->route->descriptor->identity.node, node->mesh->node) == 0)
-            wg_list_append(openers, &start_opener(node, plan)->link);
+        if (!plan->opens ||
+            strcmp(plan->route->descriptor->identity.node, service->node->mesh->node) != 0)
+            continue;
+        opener_t *self = keep_opener(&former, plan);
+        if (!self)
+            self = start_opener(service->node, plan);
+        wg_list_append(&service->openers, &self->link);
     }
+    WG_LIST_EACH (opener_t, self, &former, link)
+        stop_opener(self);
+}
+
+static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_error_t *error)
+{
+    (void)error;
+    service_t *service = *state = WG_NEW(service_t);
+    service->node = node;
+    reload(service, config);
     return WG_OK;
 }
 
 static void stop(void *state)
 {
-    WG_LIST_EACH (opener_t, self, (wg_list_t *)state, link) {
-        wg_opening_cancel(self->opening);
-        wg_task_cancel(&self->step);
-        wg_batch_release(self->batch);
-        wg_reader_close(self->reader);
-        wg_writer_close(self->writer);
-        free(self);
-    }
+    reload(state, &(config_t){0});
     free(state);
 }
 
@@ -288,4 +357,5 @@ const wg_service_t wg_lazy_service = {.name = "lazy",
                                       .check = check,
                                       .release = release,
                                       .start = start,
+                                      .reload = reload,
                                       .stop = stop};
