@@ -96,6 +96,9 @@ static bool read_source(wg_derivation_t *derivation, size_t index)
     wg_batch_t *batch = wg_reader_next(source->reader);
     const wg_read_state_t *state = wg_reader_state(source->reader);
     if (state->descriptor && (batch || !source->cursor.epoch)) {
+        /* Without a first cursor, a later run could not tell what it had missed. */
+        if (!source->cursor.epoch && derivation->durable)
+            wg_task_soon(&derivation->checkpoint);
         source->cursor = state->cursor;
         derivation->unsaved = true;
     }

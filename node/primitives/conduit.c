@@ -238,9 +238,24 @@ static bool step(wg_conduit_t *conduit, int64_t *due_ns)
     return input;
 }
 
+/* An input that began with live records has its place before its first one. A later run would
+ * otherwise begin anew, with no gap for what came between. */
+static void note_start(wg_conduit_input_t *input)
+{
+    const wg_read_state_t *state = wg_reader_state(input->reader);
+    if (input->progress.next.epoch || input->from_scratch || !state->descriptor ||
+        input->ahead.count)
+        return;
+    input->progress.next = state->cursor;
+    if (wg_keeps_marks(&input->conduit->plan))
+        wg_mark_save(shelf_of(input), &input->progress);
+}
+
 static void pump(void *context)
 {
     wg_conduit_t *conduit = context;
+    for (size_t i = 0; i < conduit->plan.input_count; i++)
+        note_start(&conduit->inputs[i]);
     int64_t due_ns = WG_NEVER;
     size_t steps = 0;
     while (wg_writer_has_room(conduit->writer) && step(conduit, &due_ns)) {
