@@ -1,5 +1,7 @@
 /* Ephemeral streams. Each is an unretained route that only this node's clients see, and that is
  * withdrawn when its time is up. */
+#include <stdio.h>
+
 #include "core/base/text.h"
 #include "core/model/columns.h"
 #include "core/model/extra.h"
@@ -13,6 +15,8 @@
 #include "wiregraph/v1/ephemeral.pb-c.h"
 
 #define TTL_MAX_NS WG_SECONDS(86400)
+/* The store names each promoted route under this, until all of its stream is there too. */
+#define HEIR_PREFIX "promoted/"
 enum { STREAMS_MAX = 1024, ENTROPY_MAX = 4096, CORRELATION_MAX_BYTES = 256 };
 
 typedef Wiregraph__V1__Ephemeral request_t;
@@ -31,6 +35,7 @@ typedef struct {
     wg_reader_t *keeper;
     /* Once it is promoted: copies the stream, until its end. */
     wg_writer_t *heir;
+    wg_short_text_t heir_key;
 } stream_t;
 
 /* At the end it cannot wait for room. What is left is no more than a route keeps in memory. */
@@ -50,6 +55,16 @@ static void copy_to_heir(void *stream)
     copy(stream, false);
 }
 
+static void finish_copy(stream_t *stream)
+{
+    if (!stream->heir)
+        return;
+    wg_mesh_t *mesh = stream->service->mesh;
+    copy(stream, true);
+    wg_mesh_hold(mesh, &stream->descriptor->identity.route, true);
+    wg_store_delete(mesh->store, wg_text(stream->heir_key.text));
+}
+
 static void destroy_stream(void *value)
 {
     stream_t *stream = value;
@@ -65,7 +80,7 @@ static void expire(void *context)
     stream_t *stream = context;
     service_t *service = stream->service;
     wg_route_t route = stream->descriptor->identity.route;
-    copy(stream, true);
+    finish_copy(stream);
     destroy_stream(wg_map_remove(&service->streams, wg_text(wg_route_text(&route).text)));
     wg_error_t why;
     wg_fail(&why, WG_GONE, "the ephemeral stream %s has ended", wg_route_short(&route).text);
@@ -180,6 +195,9 @@ static wg_status_t promote(stream_t *stream, const wg_caller_t *caller, const ch
         status = wg_mesh_adopt(mesh, descriptor, error);
     wg_descriptor_release(descriptor);
     WG_TRY(status);
+    snprintf(stream->heir_key.text, sizeof stream->heir_key.text, HEIR_PREFIX "%016llx",
+             (unsigned long long)wg_route_id(&route));
+    wg_store_put(mesh->store, wg_text(stream->heir_key.text), wg_text(wg_route_text(&route).text));
     stream->heir = wg_writer_open(mesh, &(wg_write_spec_t){.route = route,
                                                            .producer = "promoted",
                                                            .changed = copy_to_heir,
@@ -225,12 +243,41 @@ static void on_request(void *context, wg_request_t *call)
     wg_arena_clear(&arena);
 }
 
+typedef WG_VECTOR(wg_route_t) heirs_t;
+
+static bool take_heir(void *heirs, wg_bytes_t key, wg_bytes_t value)
+{
+    (void)key;
+    wg_route_text_t name;
+    wg_route_t route;
+    snprintf(name.text, sizeof name.text, "%.*s", (int)value.size, value.data);
+    if (wg_route_parse(name.text, &route, NULL) == WG_OK)
+        WG_PUSH(*(heirs_t *)heirs, route);
+    return false;
+}
+
+/* A crash took their streams, with whatever was not yet synced. */
+static void mark_orphans(wg_mesh_t *mesh)
+{
+    heirs_t heirs = {0};
+    wg_store_sweep(mesh->store, wg_text(HEIR_PREFIX), take_heir, &heirs);
+    for (size_t i = 0; i < heirs.count; i++) {
+        wg_writer_t *writer =
+            wg_writer_open(mesh, &(wg_write_spec_t){heirs.items[i], .producer = "promoted"});
+        wg_writer_write_now(writer,
+                            wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_RESTARTED}));
+        wg_writer_close(writer);
+    }
+    free(heirs.items);
+}
+
 static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_error_t *error)
 {
     (void)config;
     (void)error;
     service_t *self = *state = WG_NEW(service_t);
     self->mesh = node->mesh;
+    mark_orphans(node->mesh);
     wg_mesh_serve(node->mesh, &(wg_handler_t){"ephemeral", on_request, self, .for_clients = true});
     return WG_OK;
 }
@@ -238,7 +285,7 @@ static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_e
 static void drain(void *state)
 {
     WG_MAP_EACH (entry, &((service_t *)state)->streams)
-        copy(entry->value, true);
+        finish_copy(entry->value);
 }
 
 static void stop(void *state)
