@@ -14,7 +14,7 @@ static bool group_has_room(const wg_group_t *group, uint64_t more)
         return group->spilled_bytes < plan->spill_bytes && more <= RECORDS_PER_STEP;
     return !wg_backlog_is_lossless(&plan->policy) ||
            (!wg_backlog_is_full(&group->backlog) &&
-            group->backlog.count + more <= plan->policy.capacity);
+            group->backlog.count + group->spilled + more <= plan->policy.capacity);
 }
 
 /* Upstream credit is the least of the groups', since each gets every record. */
@@ -64,12 +64,33 @@ static void lose(wg_mailbox_run_t *mailbox, uint64_t missing)
         wg_backlog_lose(&mailbox->groups[i].backlog, (wg_loss_t){WG_GAP_UPSTREAM, missing});
 }
 
+static bool is_volatile_ingress(const wg_mailbox_run_t *mailbox, const wg_mailbox_input_t *input)
+{
+    const wg_planned_route_t *route = input->plan->route;
+    return route == mailbox->plan->ingress && !route->descriptor->retention.retained;
+}
+
+/* Leaves out what a publisher sends again because its ack was lost when this node stopped. */
+static wg_batch_t *next_batch(wg_mailbox_run_t *mailbox, wg_mailbox_input_t *input)
+{
+    for (;;) {
+        wg_batch_t *batch = wg_reader_next(input->reader);
+        if (!batch || !is_volatile_ingress(mailbox, input))
+            return batch;
+        uint64_t count = batch->count;
+        batch = wg_seen_filter(&mailbox->seen, batch, 0);
+        mailbox->published -= WG_MIN(mailbox->published, count - (batch ? batch->count : 0));
+        if (batch)
+            return batch;
+    }
+}
+
 /* False if the input has no record at present. */
 static bool next_record(wg_mailbox_run_t *mailbox, wg_mailbox_input_t *input, wg_record_t *record)
 {
     while (!input->batch || !wg_records_next(&input->records, record)) {
         wg_batch_release(input->batch);
-        input->batch = wg_reader_next(input->reader);
+        input->batch = next_batch(mailbox, input);
         if (!input->batch) {
             const wg_read_state_t *state = wg_reader_state(input->reader);
             if (state->descriptor)
@@ -370,9 +391,7 @@ wg_mailbox_run_t *wg_mailbox_start(wg_node_t *node, const wg_mailbox_plan_t *pla
     }
     for (size_t i = 0; i < plan->inputs.count; i++) {
         const wg_end_plan_t *end = &plan->inputs.items[i];
-        mailbox->inputs[i] = (wg_mailbox_input_t){
-            end, wg_route_id(wg_planned_name(end->route)),
-            .local = strcmp(end->route->descriptor->identity.node, node->mesh->node) == 0};
+        mailbox->inputs[i] = (wg_mailbox_input_t){end, wg_route_id(wg_planned_name(end->route))};
     }
     wg_mailbox_load(mailbox);
     for (size_t i = 0; i < plan->inputs.count; i++)
@@ -388,9 +407,22 @@ wg_mailbox_run_t *wg_mailbox_start(wg_node_t *node, const wg_mailbox_plan_t *pla
     return mailbox;
 }
 
+/* A publisher's last batch may have been accepted past the capacity, and be only in memory. */
+static void empty_ingress(wg_mailbox_run_t *mailbox)
+{
+    for (size_t i = 0; i < mailbox->plan->inputs.count; i++) {
+        wg_mailbox_input_t *input = &mailbox->inputs[i];
+        if (!is_volatile_ingress(mailbox, input))
+            continue;
+        for (wg_record_t record; next_record(mailbox, input, &record);)
+            admit(mailbox, input, record);
+    }
+}
+
 void wg_mailbox_drain(wg_mailbox_run_t *mailbox)
 {
     step(mailbox);
+    empty_ingress(mailbox);
     mailbox->drained = true;
     wg_mailbox_save(mailbox);
     if (mailbox->plan->ingress)
@@ -421,6 +453,7 @@ void wg_mailbox_stop(wg_mailbox_run_t *mailbox)
     wg_task_cancel(&mailbox->step);
     wg_task_cancel(&mailbox->synced);
     wg_buffer_free(&mailbox->key);
+    free(mailbox->seen.items);
     free(mailbox->inputs);
     free(mailbox);
 }

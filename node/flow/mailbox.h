@@ -2,6 +2,7 @@
  * letters to consumers, and stages what a restart needs, all in one commit. */
 #pragma once
 
+#include "links/seen.h"
 #include "mesh/calls.h"
 #include "mesh/streams.h"
 #include "node/flow/plan.h"
@@ -17,7 +18,6 @@ typedef struct {
     wg_batch_t *batch; /* Being read. */
     wg_records_t records;
     wg_cursor_t cursor, saved; /* Of the next record. */
-    bool local;
 } wg_mailbox_input_t;
 
 typedef struct {
@@ -53,6 +53,7 @@ struct wg_mailbox_run {
     struct wg_sink *poison;
     uint64_t next_id, saved_id;
     uint64_t published; /* To the ingress, and not yet read from it. */
+    wg_seen_t seen;     /* Of an unretained ingress, which itself forgets at a restart. */
     wg_buffer_t key;
     wg_hook_t gate, tally;
     wg_task_t step, synced;

@@ -3,10 +3,12 @@
  *   loss/GROUP       a cause and a count that no consumer has been told of
  *   input/ROUTE_ID   the epoch and offset of the next record
  *   running          present from a volatile mailbox's start to its clean stop
+ *   seen             each publisher's incarnation and next sequence number, at the last such stop
  * Numbers are 8 bytes, little-endian. */
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "core/base/varint.h"
 #include "mesh/bookmarks.h"
 #include "node/flow/mailbox.h"
 #include "proto/batch_codec.h"
@@ -184,6 +186,28 @@ static bool load_letter(void *context, wg_bytes_t key, wg_bytes_t value)
     return true;
 }
 
+static void load_seen(wg_mailbox_run_t *mailbox)
+{
+    wg_buffer_t value = {0};
+    if (wg_store_get(mailbox->node->store, wg_text(key_of(mailbox, "seen").text), &value) != WG_OK)
+        value.size = 0;
+    for (size_t at = 0; at + 16 <= value.size; at += 16)
+        wg_seen_rewind(&mailbox->seen, wg_le_load(value.data + at, 8),
+                       wg_le_load(value.data + at + 8, 8));
+    wg_buffer_free(&value);
+}
+
+static void save_seen(const wg_mailbox_run_t *mailbox)
+{
+    uint8_t pairs[WG_SEEN_PRODUCERS][16];
+    for (size_t i = 0; i < mailbox->seen.count; i++) {
+        wg_le_store(pairs[i], mailbox->seen.items[i].incarnation, 8);
+        wg_le_store(pairs[i] + 8, mailbox->seen.items[i].next_sequence, 8);
+    }
+    wg_store_put(mailbox->node->store, wg_text(key_of(mailbox, "seen").text),
+                 wg_bytes(pairs, mailbox->seen.count * sizeof *pairs));
+}
+
 void wg_mailbox_load(wg_mailbox_run_t *mailbox)
 {
     const wg_mailbox_plan_t *plan = mailbox->plan;
@@ -203,6 +227,7 @@ void wg_mailbox_load(wg_mailbox_run_t *mailbox)
             wg_loss_add(&group->backlog.front_loss, (wg_loss_t){WG_GAP_DAMAGED});
     }
     mailbox->saved_id = mailbox->next_id;
+    load_seen(mailbox);
     for (size_t i = 0; i < plan->inputs.count; i++) {
         wg_mailbox_input_t *input = &mailbox->inputs[i];
         input->cursor = input->saved = get_pair(store, input_key(mailbox, input));
@@ -210,12 +235,13 @@ void wg_mailbox_load(wg_mailbox_run_t *mailbox)
         const wg_descriptor_t *descriptor = input->plan->route->descriptor;
         if (descriptor->retention.retained)
             continue;
-        /* An unretained route of this node began again with it, and what it held was read. */
+        /* The ingress began again with this node, and what it held was read. Any other source may
+         * have held more, or gone on after the mailbox stopped, so its reader must find a gap. */
         bool reborn =
-            input->local &&
+            input->plan->route == plan->ingress &&
             wg_mesh_route_facts(mailbox->node->mesh, &descriptor->identity.route, &facts) &&
             facts.end.epoch != input->cursor.epoch;
-        if (crashed || (reborn && !plan->durable))
+        if (crashed || reborn)
             input->cursor = (wg_cursor_t){0};
     }
 }
@@ -265,6 +291,8 @@ void wg_mailbox_save(wg_mailbox_run_t *mailbox)
             input->saved = input->cursor;
         }
     }
+    if (mailbox->drained && mailbox->seen.count)
+        save_seen(mailbox);
     if (mailbox->drained)
         put_pair(store, key_of(mailbox, "running"), 0, 0);
 }

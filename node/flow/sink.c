@@ -13,6 +13,7 @@ struct wg_sink {
     struct wg_stamp stamp; /* Of what is in the builder. */
     uint32_t window;
     bool local, on_demand;
+    bool granted; /* Its writer had room, and has been given nothing since. */
 };
 
 static void wake(void *context)
@@ -72,13 +73,20 @@ bool wg_sink_is_active(const struct wg_sink *sink)
                                 facts.followers);
 }
 
+/* On this node the letters are finished already, so the batch must be in the same commit. */
+static void write_batch(struct wg_sink *sink, wg_batch_t *batch)
+{
+    sink->granted = false;
+    wg_writer_write_now(sink->writer, batch);
+}
+
 void wg_sink_flush(struct wg_sink *sink)
 {
     if (!sink->builder.count)
         return;
     wg_batch_t *batch = wg_builder_finish(&sink->builder);
     wg_letter_stamp(&sink->stamp, batch);
-    wg_writer_write(sink->writer, batch);
+    write_batch(sink, batch);
 }
 
 void wg_sink_put(struct wg_sink *sink, const wg_letter_t *letter)
@@ -136,8 +144,10 @@ static bool has_room(struct wg_sink *sink)
     /* What is unsettled counts even after its lease has ended, so a lost node gets no more. */
     if (!sink->local && state->written - state->settled + sink->builder.count >= sink->window)
         return false;
-    return sink->builder.count ||
-           (state->descriptor && wg_writer_has_room(sink->writer) && wg_sink_is_active(sink));
+    if (!sink->granted || !sink->builder.count)
+        sink->granted =
+            state->descriptor && wg_writer_has_room(sink->writer) && wg_sink_is_active(sink);
+    return sink->granted;
 }
 
 bool wg_sink_feed(struct wg_sink *sink)
@@ -152,7 +162,7 @@ bool wg_sink_feed(struct wg_sink *sink)
     wg_loss_t loss = wg_backlog_take_loss(&group->backlog);
     if (loss.cause) {
         wg_sink_flush(sink);
-        wg_writer_write(sink->writer, wg_batch_create_gap((wg_cursor_t){0}, 1, loss));
+        write_batch(sink, wg_batch_create_gap((wg_cursor_t){0}, 1, loss));
     }
     if (!letter)
         return loss.cause;

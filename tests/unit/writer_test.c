@@ -7,6 +7,7 @@
 #include "unit.h"
 
 #define ROUTE "read.raw.a.a.a"
+#define SOURCE "read.raw.a.a.source"
 enum { RECORD_BYTES = 1 << 20, ROOM = 8, WAITING_MAX = 16 }; /* The last two in such records. */
 
 static struct {
@@ -34,7 +35,11 @@ static void start(void)
 
 static void set_up(void)
 {
-    static const char TEXT[] = "nodes: {a: {}}\nroutes: {" ROUTE ": {retain: true}}";
+    static const char TEXT[] = "nodes: {a: {}}\nroutes: {" ROUTE ": {retain: true}, " ROUTE
+                               "_boxed: {retain: true}, " SOURCE ": {}}\n"
+                               "connect: [{from: " SOURCE ", to: " ROUTE
+                               ", durable: true}, {from: box, to: " ROUTE "_boxed}]\n"
+                               "mailboxes: {box: {delivery: mpsc_serial}}";
     ck_assert_int_eq(wg_deployment_parse("test", wg_text(TEXT), &rig.deployment, NULL), WG_OK);
     ck_assert_int_eq(wg_route_parse(ROUTE, &rig.route, NULL), WG_OK);
     wg_loop_init(&rig.loop, 1, WG_SECONDS(1));
@@ -104,9 +109,70 @@ START_TEST(a_clean_stop_stores_what_waited)
 }
 END_TEST
 
+/* Records of different ingest times make a batch each, and the room ends in the midst of them. */
+START_TEST(a_connection_commits_its_output_with_its_cursor)
+{
+    enum { SMALL = 64 };
+    static uint8_t payload[RECORD_BYTES];
+    wg_write_spec_t spec = {rig.route};
+    wg_writer_t *filler = wg_writer_open(rig.node->mesh, &spec);
+    wg_record_t record = wg_record(WG_KEY(payload));
+    for (int i = 0; i < ROOM - 1; i++)
+        wg_writer_write(filler, wg_batch_of(&record));
+    wg_writer_close(filler);
+    ck_assert_int_eq(wg_route_parse(SOURCE, &spec.route, NULL), WG_OK);
+    wg_writer_t *source = wg_writer_open(rig.node->mesh, &spec);
+    record.payload.size = 3 * RECORD_BYTES / 2 / SMALL;
+    for (int i = 0; i < SMALL; i++) {
+        wg_batch_t *batch = wg_batch_of(&record);
+        batch->origin.clock = 1;
+        batch->ingest_ns = i;
+        wg_writer_write(source, batch);
+    }
+    wg_writer_close(source);
+
+    wg_memory_kv_faults(rig.disk)->commit_ns = WG_MS(10);
+    for (uint64_t mark = wg_store_mark(rig.node->store);
+         !wg_store_is_synced(rig.node->store, mark);)
+        wg_loop_turn(&rig.loop, rig.loop.now_ns + WG_MS(1));
+    wg_node_destroy(rig.node);
+    start();
+    expect_history(ROOM - 1 + SMALL, 0);
+}
+END_TEST
+
+/* As one publisher, which has had no ack, so it begins with its first record each time. */
+static void publish_to_box(int count)
+{
+    wg_write_spec_t spec = {.incarnation = 7};
+    ck_assert_int_eq(wg_route_parse("write.internal.box.mailbox.ingress", &spec.route, NULL),
+                     WG_OK);
+    wg_writer_t *writer = wg_writer_open(rig.node->mesh, &spec);
+    wg_record_t record = wg_record(wg_text("job"));
+    while (count--)
+        wg_writer_write(writer, wg_batch_of(&record));
+    wg_writer_close(writer);
+    pass_a_second();
+}
+
+START_TEST(a_volatile_mailbox_drops_what_comes_again_after_a_clean_stop)
+{
+    publish_to_box(3);
+    wg_node_drain(rig.node);
+    pass_a_second();
+    wg_node_destroy(rig.node);
+    start();
+    publish_to_box(5);
+    ck_assert_int_eq(wg_route_parse(ROUTE "_boxed", &rig.route, NULL), WG_OK);
+    expect_history(5, 0);
+}
+END_TEST
+
 void wg_test_cases(TCase *cases)
 {
     tcase_add_checked_fixture(cases, set_up, tear_down);
     tcase_add_loop_test(cases, a_closed_writer_leaves_a_gap_for_what_waited, 0, 2);
     tcase_add_test(cases, a_clean_stop_stores_what_waited);
+    tcase_add_test(cases, a_connection_commits_its_output_with_its_cursor);
+    tcase_add_test(cases, a_volatile_mailbox_drops_what_comes_again_after_a_clean_stop);
 }
