@@ -231,18 +231,42 @@ static void report(void *context, wg_facts_t *facts)
                                           "its records are waiting for their schedule guards"});
 }
 
-/* A retained route has no change of epoch to show that held records went with the last run. */
-static void note_restart(wg_router_t *router)
+/* A retained route has no change of epoch to show what went with an earlier router, or came while
+ * there was none. So the store notes that it has had one; true if it knew. */
+static bool note_output(wg_router_t *router)
 {
-    const wg_descriptor_t *output = router->plan->output->descriptor;
+    if (!router->plan->output->descriptor->retention.retained)
+        return false;
     wg_buffer_t key = {0}, boot = {0};
-    wg_buffer_printf(&key, "schedule/%s", wg_route_text(&output->identity.route).text);
-    if (wg_store_get(router->node->store, wg_buffer_bytes(&key), &boot) == WG_OK &&
-        !wg_bytes_equal(wg_buffer_bytes(&boot), WG_KEY(router->node->loop->boot)))
-        wg_spout_gap(&router->output, (wg_gap_t){WG_GAP_RESTARTED});
+    wg_buffer_printf(&key, "schedule/%s", wg_route_text(&router->route).text);
+    bool known = wg_store_get(router->node->store, wg_buffer_bytes(&key), &boot) != WG_NOT_FOUND;
     wg_store_put(router->node->store, wg_buffer_bytes(&key), WG_KEY(router->node->loop->boot));
     wg_buffer_free(&key);
     wg_buffer_free(&boot);
+    return known;
+}
+
+static void open_sides(wg_router_t *router)
+{
+    wg_node_t *node = router->node;
+    const wg_router_plan_t *plan = router->plan;
+    if (plan->expired)
+        wg_spout_open(&router->expired, node->mesh, &plan->expired->descriptor->identity.route,
+                      "schedule", WG_PRODUCER_TRANSFORM, NULL, NULL);
+    if (plan->epochs.plane)
+        wg_inbox_open(&router->epochs, node, &plan->epochs, WG_START_LAST, "schedule", review,
+                      router);
+    if (plan->acks.plane)
+        wg_inbox_open(&router->acks, node, &plan->acks, WG_START_LIVE, "schedule", review, router);
+}
+
+static void close_sides(wg_router_t *router)
+{
+    wg_inbox_close(&router->epochs);
+    wg_inbox_close(&router->acks);
+    wg_spout_close(&router->expired);
+    router->expired = (wg_spout_t){0};
+    router->epoch = 0;
 }
 
 wg_router_t *wg_router_create(wg_node_t *node, const wg_router_plan_t *plan)
@@ -256,17 +280,10 @@ wg_router_t *wg_router_create(wg_node_t *node, const wg_router_plan_t *plan)
     wg_task_init(&router->review, node->loop, review, router);
     wg_spout_open(&router->output, node->mesh, &plan->output->descriptor->identity.route,
                   "schedule", WG_PRODUCER_TRANSFORM, on_writer, router);
-    if (plan->expired)
-        wg_spout_open(&router->expired, node->mesh, &plan->expired->descriptor->identity.route,
-                      "schedule", WG_PRODUCER_TRANSFORM, NULL, NULL);
     wg_inbox_open(&router->input, node, &plan->input, WG_START_LIVE, "schedule", review, router);
-    if (plan->epochs.plane)
-        wg_inbox_open(&router->epochs, node, &plan->epochs, WG_START_LAST, "schedule", review,
-                      router);
-    if (plan->acks.plane)
-        wg_inbox_open(&router->acks, node, &plan->acks, WG_START_LIVE, "schedule", review, router);
-    if (plan->output->descriptor->retention.retained)
-        note_restart(router);
+    open_sides(router);
+    if (note_output(router))
+        wg_spout_gap(&router->output, (wg_gap_t){WG_GAP_RESTARTED});
     wg_provider_add(node, &router->provider);
     return router;
 }
@@ -274,6 +291,20 @@ wg_router_t *wg_router_create(wg_node_t *node, const wg_router_plan_t *plan)
 void wg_router_move(wg_router_t *router, const wg_router_plan_t *plan)
 {
     router->plan = plan;
+    note_output(router);
+}
+
+bool wg_router_change(wg_router_t *router, const wg_router_plan_t *plan)
+{
+    if (!wg_route_equal(&router->route, &plan->output->descriptor->identity.route) ||
+        router->input.route_id != wg_route_id(&plan->input))
+        return false;
+    wg_router_drain(router);
+    close_sides(router);
+    wg_router_move(router, plan);
+    open_sides(router);
+    wg_task_soon(&router->review);
+    return true;
 }
 
 void wg_router_drain(wg_router_t *router)
@@ -297,10 +328,8 @@ void wg_router_destroy(wg_router_t *router)
     WG_LIST_EACH (held_t, held, &router->held, link)
         forget(router, held);
     wg_inbox_close(&router->input);
-    wg_inbox_close(&router->epochs);
-    wg_inbox_close(&router->acks);
     wg_spout_close(&router->output);
-    wg_spout_close(&router->expired);
+    close_sides(router);
     wg_task_cancel(&router->review);
     wg_list_remove(&router->provider.link);
     wg_buffer_free(&router->extra);

@@ -20,6 +20,9 @@ typedef struct wg_router wg_router_t;
 wg_router_t *wg_router_create(wg_node_t *node, const wg_router_plan_t *plan);
 /* Goes on under a plan that says the same. */
 void wg_router_move(wg_router_t *router, const wg_router_plan_t *plan);
+/* Drains it, and goes on under other settings with what it has yet to read. False, with nothing
+ * done, if the plan is not between the same two routes. */
+bool wg_router_change(wg_router_t *router, const wg_router_plan_t *plan);
 /* What it holds is about to be lost: writes a gap, and passes the records to `expired`. */
 void wg_router_drain(wg_router_t *router);
 void wg_router_destroy(wg_router_t *router);

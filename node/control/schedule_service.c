@@ -93,6 +93,16 @@ static void destroy_router(void *router)
     wg_router_destroy(router);
 }
 
+/* Takes from `former` the router that can go on under a changed plan; or NULL. */
+static wg_router_t *change_router(wg_map_t *former, const wg_router_plan_t *plan)
+{
+    WG_MAP_EACH (entry, former) {
+        if (wg_router_change(entry->value, plan))
+            return wg_map_remove(former, wg_bytes(entry->key, entry->key_size));
+    }
+    return NULL;
+}
+
 static void reload(void *state, const void *config)
 {
     routers_t *routers = state;
@@ -109,6 +119,8 @@ static void reload(void *state, const void *config)
         wg_router_t *router = wg_map_remove(&former, wg_buffer_bytes(&fingerprint));
         if (router)
             wg_router_move(router, plan);
+        else
+            router = change_router(&former, plan);
         wg_map_put(&routers->routers, wg_buffer_bytes(&fingerprint),
                    router ? router : wg_router_create(routers->node, plan));
         wg_buffer_free(&fingerprint);
