@@ -134,6 +134,11 @@ void wg_history_start(wg_reader_t *reader)
                 ? home->birth
                 : state->end;
     reader->started = true;
+    /* A failing store has not synced the owner's new epoch, whose gap is still part of the story.
+     */
+    if (spec->bounded && home->log && wg_home_owns(home) &&
+        state->end.epoch != home->tail.end.epoch)
+        state->end = (wg_cursor_t){home->tail.end.epoch, 0};
     if (spec->limit)
         apply_limit(reader);
     else
@@ -197,6 +202,14 @@ static wg_batch_t *next_from_log(wg_reader_t *reader)
     return batch;
 }
 
+/* Whether a bounded reader has read all that is synced, and its end is in a later epoch. */
+static bool ends_past_store(const wg_reader_t *reader)
+{
+    const wg_read_state_t *state = &reader->state;
+    return reader->spec.bounded && state->end.epoch != state->cursor.epoch &&
+           wg_cursor_equal(state->cursor, readable_end(reader->home));
+}
+
 wg_batch_t *wg_history_next(wg_reader_t *reader)
 {
     if (reader->read)
@@ -208,6 +221,8 @@ wg_batch_t *wg_history_next(wg_reader_t *reader)
     }
     if (reader->repair || reader->history.count)
         return next_from_log(reader);
+    if (ends_past_store(reader))
+        return change_epoch(reader->state.end);
     if (wg_place_seat(&reader->place, reader->state.cursor)) {
         reader->was_seated = true;
         return wg_place_take(&reader->place);
