@@ -101,6 +101,16 @@ bool wg_log_in_doubt(const wg_log_t *log)
     return log->in_doubt;
 }
 
+void wg_log_doubt(wg_store_t *store, const wg_route_t *route)
+{
+    uint64_t id = wg_route_id(route);
+    wg_log_t *log = wg_map_get(&store->logs, WG_KEY(id));
+    if (!log || !log->spans.count || log->in_doubt)
+        return;
+    log->in_doubt = true;
+    wg_log_change_head(log);
+}
+
 uint64_t wg_log_bytes(const wg_log_t *log)
 {
     return log->written_bytes - WG_MIN(log->written_bytes, log->evicted.bytes) +

@@ -33,6 +33,8 @@ wg_cursor_t wg_log_durable(const wg_log_t *log);
 /* True if records may have followed the last span and been lost, after a salvage or a restore.
  * The owner must then begin an epoch, which clears this. */
 bool wg_log_in_doubt(const wg_log_t *log);
+/* Makes that true of the route's log, if it has one: records may now pass it by. */
+void wg_log_doubt(wg_store_t *store, const wg_route_t *route);
 /* True if a full disk has cost it records that its limits would have kept. */
 bool wg_log_was_cut_short(const wg_log_t *log);
 uint64_t wg_log_bytes(const wg_log_t *log);

@@ -92,6 +92,9 @@ void wg_home_begin(wg_home_t *home, wg_cursor_t at)
 {
     if (home->log)
         wg_log_begin(home->log, at);
+    /* A copy never knows that it has all of an epoch, so if it is made the owner it begins one. */
+    if (home->role == WG_ROLE_COPY)
+        wg_log_doubt(home->route->mesh->store, &home->route->name);
     if (home->tail.end.epoch) {
         wg_tail_push(&home->tail, wg_batch_create_gap(at, 0, (wg_gap_t){WG_GAP_RESTARTED}));
     } else {

@@ -102,6 +102,9 @@ static void declare(wg_route_state_t *route, const wg_descriptor_t *descriptor)
     route->declared = descriptor;
     set_descriptor(&route->descriptor, descriptor);
     list_aliases(route, true);
+    /* If this node keeps the route's history again, it cannot go on as if that were whole. */
+    if (descriptor && role != WG_ROLE_RETAINED)
+        wg_log_doubt(mesh->store, &route->name);
     if (route->home)
         wg_home_update(route->home);
     else if (role)

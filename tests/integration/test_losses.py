@@ -176,3 +176,34 @@ def test_a_replay_after_a_restore_ends_with_its_gap_even_if_the_store_cannot_wri
         replay = node.run("replay", OUT, status=3)
         assert replay.lines == ["kept"] and "(restarted)" in replay.err
     assert a.counter("store_commit_failures_total")
+
+
+@pytest.mark.parametrize("meanwhile", ["node: a", "node: b, retain: true"])
+def test_a_history_that_is_taken_up_again_has_a_gap(mesh, meanwhile):
+    def become(settings):
+        deploy(mesh, f"routes: {{{OUT}: {{{settings}}}}}")
+        for node in mesh.nodes:
+            node.run("reload")
+
+    become("node: a, retain: true")
+    a, b = mesh.up("a", "b")
+    a.run("pub", OUT, input="before\n")
+    become(meanwhile)
+    (b if "node: b" in meanwhile else a).run("pub", OUT, input="elsewhere\n")
+    become("node: a, retain: true")
+    a.run("pub", OUT, input="after\n")
+    assert a.run("replay", OUT, status=3).lines == ["before", "after"]
+
+
+def test_a_copy_that_is_made_the_owner_leaves_a_gap_for_what_it_may_lack(mesh):
+    deploy(mesh, f"routes: {{{OUT}: {{node: a, retain: {{copies: [b], acks: 2}}}}}}")
+    a, b = mesh.up("a", "b")
+    a.run("pub", OUT, input="copied\n")
+    b.stop()
+    a.spawn("pub", OUT, input="lost\n")
+    assert read(a, 2).lines == ["copied", "lost"]
+    a.kill()
+    deploy(mesh, f"routes: {{{OUT}: {{node: b, retain: true}}}}")
+    b.start()
+    b.run("pub", OUT, input="after\n")
+    assert b.run("replay", OUT, status=3).lines == ["copied", "after"]
