@@ -35,6 +35,15 @@ wg_batch_t *wg_seen_filter(wg_seen_t *seen, wg_batch_t *batch, uint64_t at_least
     return rest;
 }
 
+bool wg_seen_take(wg_seen_t *seen, uint64_t incarnation, uint64_t sequence)
+{
+    wg_seen_producer_t *progress = progress_of(seen, incarnation);
+    if (sequence < progress->next_sequence)
+        return false;
+    progress->next_sequence = sequence + 1;
+    return true;
+}
+
 void wg_seen_rewind(wg_seen_t *seen, uint64_t incarnation, uint64_t next_sequence)
 {
     progress_of(seen, incarnation)->next_sequence = next_sequence;

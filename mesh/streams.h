@@ -40,8 +40,16 @@ void wg_writer_write(wg_writer_t *writer, wg_batch_t *batch);
 /* The same, but the owner stages it even without room: for a part of a whole that must commit
  * together. The caller waits for room between wholes. */
 void wg_writer_write_now(wg_writer_t *writer, wg_batch_t *batch);
+/* On the owner, stages what waits, even without room. */
+void wg_writer_flush(wg_writer_t *writer);
 /* Before a stop: stages what waits in the writers of this node's parts, for the routes it owns. */
 void wg_mesh_flush_writers(wg_mesh_t *mesh);
+/* For a part that keeps nothing over a restart: writes a gap if this node holds the route, and all
+ * of its records are from an earlier run. Returns whether it did. */
+bool wg_writer_mark_restart(wg_writer_t *writer);
+/* For a source that cannot be told of a refusal: closes a writer that has failed, and returns a
+ * new one, which has written a gap for the refused record and those behind it. */
+wg_writer_t *wg_writer_renew(wg_writer_t *failed);
 /* Promises that no later record has an earlier logical time. */
 void wg_writer_watermark(wg_writer_t *writer, int64_t logical_ns);
 const wg_write_state_t *wg_writer_state(const wg_writer_t *writer);

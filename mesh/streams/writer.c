@@ -327,14 +327,17 @@ static void stamp(wg_writer_t *writer, wg_batch_t *batch)
 /* The gap record takes the sequence number of the last record that it stands for. */
 static void drop(wg_writer_t *writer, wg_batch_t *batch)
 {
-    if (!writer->overflow) {
-        writer->overflow = wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_OVERFLOW});
+    uint64_t lost = batch->gap.cause ? batch->gap.missing : batch->count;
+    if (writer->overflow) {
+        uint64_t *missing = &writer->overflow->gap.missing;
+        *missing = *missing && lost ? *missing + lost : 0; /* An unknown size stays unknown. */
+    } else {
+        writer->overflow =
+            wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_OVERFLOW, lost});
         writer->overflow->origin = batch->origin;
         writer->overflow->ingest_ns = batch->ingest_ns;
         wg_queue_push(&writer->waiting, writer->overflow);
     }
-    uint64_t lost = batch->gap.cause ? batch->gap.missing : batch->count;
-    writer->overflow->gap.missing += lost;
     writer->overflow->sequence = writer->state.written - 1;
     writer->party.dropped += lost;
     *wg_counter(writer->synced.loop, "records_dropped_total") += lost;
@@ -362,7 +365,7 @@ static bool owes_home(const wg_writer_t *writer)
            home_of(writer);
 }
 
-static void flush(wg_writer_t *writer)
+void wg_writer_flush(wg_writer_t *writer)
 {
     while (owes_home(writer))
         pass_to_home(writer, home_of(writer), next_waiting(writer));
@@ -372,14 +375,14 @@ static void flush(wg_writer_t *writer)
 void wg_writer_write_now(wg_writer_t *writer, wg_batch_t *batch)
 {
     wg_writer_write(writer, batch);
-    flush(writer);
+    wg_writer_flush(writer);
 }
 
 void wg_mesh_flush_writers(wg_mesh_t *mesh)
 {
     WG_MAP_EACH (entry, &mesh->routes->by_text) {
         WG_LIST_EACH (wg_writer_t, writer, &((wg_route_state_t *)entry->value)->writers, party.link)
-            flush(writer);
+            wg_writer_flush(writer);
     }
 }
 
@@ -397,7 +400,7 @@ static void give_up_waiting(wg_writer_t *writer)
             drop(writer, batch);
     }
     wg_queue_clear(&lost);
-    flush(writer);
+    wg_writer_flush(writer);
 }
 
 bool wg_writer_has_room(wg_writer_t *writer)
@@ -453,4 +456,26 @@ void wg_writer_close(wg_writer_t *writer)
     wg_party_leave(&writer->party);
     free(writer->unsettled.items);
     free(writer);
+}
+
+bool wg_writer_mark_restart(wg_writer_t *writer)
+{
+    wg_route_state_t *route = writer->party.route;
+    if (route->records || route->gaps || !wg_mesh_route_begun(route->mesh, &route->name))
+        return false;
+    wg_writer_write_now(writer,
+                        wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_RESTARTED}));
+    return true;
+}
+
+wg_writer_t *wg_writer_renew(wg_writer_t *failed)
+{
+    wg_write_spec_t spec = failed->spec;
+    spec.incarnation = spec.sequence = 0;
+    wg_writer_t *writer = wg_writer_open(failed->party.route->mesh, &spec);
+    wg_gap_t gap = {WG_GAP_LINK, failed->state.written - failed->state.accepted};
+    wg_writer_close(failed);
+    if (gap.missing)
+        wg_writer_write(writer, wg_batch_create_gap((wg_cursor_t){0}, 1, gap));
+    return writer;
 }

@@ -34,8 +34,11 @@ void wg_spout_add(wg_spout_t *spout, const wg_record_t *record, const wg_address
 void wg_spout_flush(wg_spout_t *spout)
 {
     wg_batch_t *batch = wg_builder_finish(&spout->builder);
-    if (batch)
-        wg_writer_write(spout->writer, batch);
+    if (!batch)
+        return;
+    if (wg_writer_state(spout->writer)->failed)
+        spout->writer = wg_writer_renew(spout->writer);
+    wg_writer_write(spout->writer, batch);
 }
 
 void wg_spout_gap(wg_spout_t *spout, wg_gap_t gap)
@@ -49,6 +52,12 @@ void wg_spout_outage(wg_spout_t *spout)
     if (spout->fed)
         wg_spout_gap(spout, (wg_gap_t){WG_GAP_LINK});
     spout->fed = false;
+}
+
+void wg_spout_mark_restart(wg_spout_t *spout)
+{
+    if (wg_writer_mark_restart(spout->writer))
+        spout->fed = false;
 }
 
 void wg_spout_close(wg_spout_t *spout)

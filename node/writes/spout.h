@@ -21,6 +21,8 @@ void wg_spout_add(wg_spout_t *spout, const wg_record_t *record, const wg_address
 void wg_spout_gap(wg_spout_t *spout, wg_gap_t gap);
 /* The source is back, and nobody knows what it made meanwhile: a gap, if it had fed the route. */
 void wg_spout_outage(wg_spout_t *spout);
+/* As wg_writer_mark_restart. Its gap stands for the first outage too. */
+void wg_spout_mark_restart(wg_spout_t *spout);
 void wg_spout_flush(wg_spout_t *spout);
 /* Drops what was not flushed. Accepts a zeroed one. */
 void wg_spout_close(wg_spout_t *spout);

@@ -96,6 +96,16 @@ START_TEST(a_closed_writer_leaves_a_gap_for_what_waited)
 }
 END_TEST
 
+START_TEST(a_gap_that_takes_in_one_of_unknown_size_claims_no_count)
+{
+    wg_writer_t *writer = write_in_one_turn(ROOM + 3);
+    wg_writer_write(writer, wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_LINK}));
+    wg_writer_close(writer);
+    pass_a_second();
+    expect_history(ROOM, 0);
+}
+END_TEST
+
 START_TEST(a_clean_stop_stores_what_waited)
 {
     wg_writer_t *writer = write_in_one_turn(ROOM + 3);
@@ -172,6 +182,7 @@ void wg_test_cases(TCase *cases)
 {
     tcase_add_checked_fixture(cases, set_up, tear_down);
     tcase_add_loop_test(cases, a_closed_writer_leaves_a_gap_for_what_waited, 0, 2);
+    tcase_add_test(cases, a_gap_that_takes_in_one_of_unknown_size_claims_no_count);
     tcase_add_test(cases, a_clean_stop_stores_what_waited);
     tcase_add_test(cases, a_connection_commits_its_output_with_its_cursor);
     tcase_add_test(cases, a_volatile_mailbox_drops_what_comes_again_after_a_clean_stop);
