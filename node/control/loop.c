@@ -217,6 +217,7 @@ static void run_epoch(wg_control_loop_t *loop, int64_t began_ns)
         {.u = loop->epoch}, {.bytes = wg_text(loop->status)}, {.bytes = wg_text(loop->culprit)}};
     wg_record_t record = record_of(loop, loop->plan->epochs->descriptor->schema.type, values);
     wg_spout_add(&loop->epochs, &record, NULL, 0);
+    wg_spout_flush(&loop->epochs); /* A reload may end the loop in this very turn. */
 }
 
 static void on_timer(void *context)
@@ -259,6 +260,13 @@ static void report(void *context, wg_facts_t *facts)
     }
 }
 
+static void open_spout(wg_control_loop_t *loop, wg_spout_t *spout, const wg_route_t *route)
+{
+    wg_spout_open(spout, loop->node->mesh, route, loop->plan->name, WG_PRODUCER_CONTROL_LOOP, NULL,
+                  NULL);
+    wg_spout_mark_restart(spout);
+}
+
 wg_control_loop_t *wg_control_loop_create(wg_node_t *node, const wg_loop_plan_t *plan,
                                           wg_step_t *step)
 {
@@ -276,10 +284,8 @@ wg_control_loop_t *wg_control_loop_create(wg_node_t *node, const wg_loop_plan_t 
         wg_inbox_open(&loop->inputs[i].inbox, node, &plan->inputs[i].route, WG_START_LAST,
                       plan->name, collect, loop);
     for (size_t i = 0; i < plan->output_count; i++)
-        wg_spout_open(&loop->outputs[i], node->mesh, &plan->outputs[i].route, plan->name,
-                      WG_PRODUCER_CONTROL_LOOP, NULL, NULL);
-    wg_spout_open(&loop->epochs, node->mesh, &plan->epochs->descriptor->identity.route, plan->name,
-                  WG_PRODUCER_CONTROL_LOOP, NULL, NULL);
+        open_spout(loop, &loop->outputs[i], &plan->outputs[i].route);
+    open_spout(loop, &loop->epochs, &plan->epochs->descriptor->identity.route);
     for (size_t i = 0; i < plan->output_count && plan->awaits_writes; i++) {
         wg_route_t acks = wg_route_with(plan->outputs[i].route, WG_VARIANT_ACK);
         wg_inbox_open(&loop->acks[i], node, &acks, WG_START_LIVE, plan->name, collect, loop);

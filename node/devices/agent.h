@@ -20,6 +20,7 @@ typedef struct {
     wg_taints_t taints;
     int64_t last_ns;
     uint64_t awaited; /* How far its writer must have settled for the checkpoint. */
+    uint64_t staged;  /* How far its writer had accepted when the board's place was last kept. */
 } wg_board_channel_t;
 
 struct wg_board {
@@ -30,7 +31,7 @@ struct wg_board {
     uint64_t *refused;
 
     uint64_t token; /* Names the board's boot. */
-    bool greeted, rebooted, positioned;
+    bool greeted, rebooted, positioned, token_unsaved;
     size_t command_max_bytes;
     /* Entries of the board's log: the next to arrive, the first that is new to this node, the one
      * stored, the one being settled, and the one that the board was told. */

@@ -36,6 +36,7 @@ static void save(wg_board_t *board)
     wg_le_store(value + 8, board->next, 4);
     wg_store_put(board->device->node->store, store_key(board), wg_bytes(value, sizeof value));
     board->saved = board->next;
+    board->token_unsaved = false;
 }
 
 static int64_t least_offset(const wg_board_t *board, int64_t at_ns)
@@ -74,21 +75,49 @@ bool wg_board_send(void *context, const wg_order_t *order)
     return true;
 }
 
+static bool is_retained(const wg_board_channel_t *channel)
+{
+    const wg_descriptor_t *descriptor =
+        wg_mesh_descriptor(channel->board->device->node->mesh, &channel->spec.route);
+    return !channel->binding && descriptor && descriptor->retention.retained;
+}
+
+/* The stored place stands for all of the board's retained routes. So once one of them has had room
+ * for its readings, those of the others are staged too, and the place with them. */
+static void keep_place(wg_board_t *board, bool closing)
+{
+    bool begun = closing, whole = true, retained = false;
+    WG_LIST_EACH (wg_board_channel_t, channel, &board->channels, link) {
+        if (!channel->binding)
+            wg_spout_flush(&channel->spout);
+        if (is_retained(channel))
+            begun |= wg_writer_state(channel->spout.writer)->accepted != channel->staged;
+    }
+    WG_LIST_EACH (wg_board_channel_t, channel, &board->channels, link) {
+        if (!is_retained(channel))
+            continue;
+        if (begun)
+            wg_writer_flush(channel->spout.writer);
+        const wg_write_state_t *state = wg_writer_state(channel->spout.writer);
+        whole &= state->accepted == state->written || state->failed;
+        channel->staged = state->accepted;
+        retained = true;
+    }
+    if (whole && (board->token_unsaved || ((retained || closing) && board->saved != board->next)))
+        save(board);
+}
+
 static void progress(void *context)
 {
     wg_board_t *board = context;
-    bool accepted = true, retained = false, settled = true;
+    keep_place(board, false);
+    bool settled = true;
     WG_LIST_EACH (wg_board_channel_t, channel, &board->channels, link) {
         if (channel->binding)
             continue;
-        wg_spout_flush(&channel->spout);
         const wg_write_state_t *state = wg_writer_state(channel->spout.writer);
-        accepted &= state->accepted == state->written || state->failed;
         settled &= state->settled >= channel->awaited || state->failed;
-        retained |= state->descriptor && state->descriptor->retention.retained;
     }
-    if (accepted && retained && board->saved != board->next)
-        save(board);
     if (!settled || !board->positioned)
         return;
     if (board->confirmed != board->checkpoint &&
@@ -119,7 +148,8 @@ static bool take_greeting(wg_board_t *board, wg_bytes_t body)
         }
         board->token = token;
         board->next = 0;
-        save(board);
+        board->token_unsaved = true;
+        wg_task_soon(&board->progress);
     }
     board->greeted = true;
     board->positioned = false;
@@ -305,6 +335,7 @@ static void report(void *driver, wg_facts_t *facts)
 static void drain(void *driver)
 {
     wg_board_t *board = driver;
+    keep_place(board, true);
     progress(board);
     WG_LIST_EACH (wg_board_channel_t, channel, &board->channels, link) {
         if (channel->binding)

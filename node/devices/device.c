@@ -92,6 +92,7 @@ wg_device_t *wg_device_create(wg_node_t *node, const wg_device_plan_t *plan, wg_
 void wg_device_drain(wg_device_t *device)
 {
     device->driver->drain(device->state);
+    wg_spout_flush(&device->lifecycle.events);
     wg_binding_drain(device->lifecycle.binding);
 }
 

@@ -140,6 +140,7 @@ void wg_lifecycle_open(wg_lifecycle_t *lifecycle, wg_node_t *node, const wg_devi
     *lifecycle = (wg_lifecycle_t){.plan = plan, .supervisor = supervisor};
     wg_spout_open(&lifecycle->events, node->mesh, &plan->events, plan->name,
                   WG_PRODUCER_LIFECYCLE_SERVICE, NULL, NULL);
+    wg_spout_mark_restart(&lifecycle->events);
     lifecycle->binding = wg_binding_create(
         node, &plan->lifecycle,
         &(wg_actuator_t){.send = intend, .vet = vet, .context = lifecycle, .delivers = true});

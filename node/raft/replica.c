@@ -132,6 +132,7 @@ wg_replica_t *wg_replica_create(wg_mesh_t *mesh, const wg_raft_group_t *group)
 
     wg_task_init(&replica->changed, mesh->loop, on_changed, replica);
     replica->changes = open_writer(mesh, wg_raft_state_route(group, replica->self));
+    wg_writer_mark_restart(replica->changes);
     for (size_t member = 0; member < group->member_count; member++) {
         wg_raft_peer_t *peer = &replica->peers[member];
         if (member == replica->self)

@@ -129,9 +129,8 @@ static void set_alarm(wg_binding_t *binding)
     wg_task_at(&binding->step, alarm_ns);
 }
 
-static void step(void *context)
+static void take_requests(wg_binding_t *binding)
 {
-    wg_binding_t *binding = context;
     for (wg_arrival_t arrival; wg_inbox_next(&binding->requests, &arrival);) {
         uint64_t version = binding->version;
         if (!arrival.batch->gap.cause)
@@ -139,6 +138,12 @@ static void step(void *context)
         if (binding->version != version)
             WG_OWNER(binding->orders.last, wg_held_order_t, link)->mark = UNMARKED;
     }
+}
+
+static void step(void *context)
+{
+    wg_binding_t *binding = context;
+    take_requests(binding);
     review_orders(binding);
 
     /* An action is sent only once the store knows that it may have been, and that the one before
@@ -167,6 +172,8 @@ void wg_binding_link(wg_binding_t *binding, bool up)
         first->due_ns = 0;
         first->sends = 0;
     }
+    if (up && !binding->linked && !binding->actuator.delivers)
+        wg_spout_outage(&binding->reported.spout);
     binding->awaiting_report |= !up && binding->spec.reports;
     binding->linked = up;
     wg_task_soon(&binding->step);
@@ -278,6 +285,9 @@ wg_binding_t *wg_binding_create(wg_node_t *node, const wg_binding_spec_t *spec,
 
 void wg_binding_drain(wg_binding_t *binding)
 {
+    /* The next binding reads only later requests, so each that has come gets its answer here. */
+    binding->requests.closing = true;
+    take_requests(binding);
     /* So that the next binding knows of a state that was never sent. */
     WG_LIST_EACH (wg_held_order_t, order, &binding->orders, link)
         order->pledged |= !order->attempted;
@@ -298,5 +308,6 @@ void wg_binding_destroy(wg_binding_t *binding)
     wg_task_cancel(&binding->synced);
     wg_buffer_free(&binding->scratch);
     wg_buffer_free(&binding->context);
+    free(binding->seen.items);
     free(binding);
 }

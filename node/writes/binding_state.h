@@ -1,6 +1,7 @@
 /* What the files behind binding.h share. */
 #pragma once
 
+#include "links/seen.h"
 #include "node/writes/binding.h"
 #include "node/writes/inbox.h"
 #include "node/writes/spout.h"
@@ -8,6 +9,7 @@
 enum {
     WG_ORDERS_MAX = 256,
     WG_KEYS_REMEMBERED = 128,
+    WG_PUBLISHERS_REMEMBERED = 32,
     WG_ORDER_MAX_BYTES = 2048,
     WG_ORDER_KEY_MAX_BYTES = 128
 };
@@ -58,6 +60,7 @@ struct wg_binding {
     uint64_t version;
     wg_past_order_t past[WG_KEYS_REMEMBERED];
     size_t past_count; /* Ever. */
+    wg_seen_t seen;    /* The publishers of requests without a key. */
     bool unsaved, linked;
     char writer[WG_NAME_SIZE];
     wg_outcome_t last_outcome;

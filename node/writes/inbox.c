@@ -75,7 +75,7 @@ static bool open_batch(wg_inbox_t *inbox)
     wg_clock_offset_t offset;
     wg_status_t status =
         wg_clock_offset(inbox->node, origin->emitter, origin->clock, &inbox->changed, &offset);
-    if (status == WG_UNAVAILABLE)
+    if (status == WG_UNAVAILABLE && !inbox->closing)
         return false;
     inbox->least_offset_ns = status == WG_OK ? offset.least_ns : WG_NO_TIME;
     inbox->most_offset_ns = status == WG_OK ? offset.most_ns : WG_NO_TIME;

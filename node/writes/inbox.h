@@ -26,6 +26,7 @@ typedef struct {
     wg_batch_t *batch;
     wg_records_t records;
     bool opened;
+    bool closing; /* Set by its owner: an age that is not known at once is not waited for. */
     int64_t least_offset_ns, most_offset_ns;
     wg_task_t changed;
 } wg_inbox_t;

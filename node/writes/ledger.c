@@ -5,9 +5,9 @@
 #include "core/base/varint.h"
 #include "node/writes/binding_state.h"
 
-enum { VERSION = 1, SHAPE, BOOT, SAVED_NS, SAVED_UTC_NS, DESIRED, ORDER, PAST };
+enum { VERSION = 1, SHAPE, BOOT, SAVED_NS, SAVED_UTC_NS, DESIRED, ORDER, PAST, SEEN };
 enum { KEY = 1, PAYLOAD, EXTRA, ORDER_VERSION, ID, LIFE_NS, ATTEMPTED, CONCLUDED };
-enum { PAST_SIZE = 17 };
+enum { PAST_SIZE = 17, SEEN_SIZE = 16 };
 
 static void key_of(const wg_binding_t *binding, wg_buffer_t *key)
 {
@@ -74,6 +74,14 @@ void wg_binding_save(wg_binding_t *binding)
         wg_le_store(entry + 8, past->version, 8);
         entry[16] = (uint8_t)past->outcome;
         wg_pb_bytes(&value, PAST, wg_bytes(entry, sizeof entry));
+    }
+    const wg_seen_t *seen = &binding->seen;
+    for (size_t i = seen->count - WG_MIN(seen->count, WG_PUBLISHERS_REMEMBERED); i < seen->count;
+         i++) {
+        uint8_t entry[SEEN_SIZE];
+        wg_le_store(entry, seen->items[i].incarnation, 8);
+        wg_le_store(entry + 8, seen->items[i].next_sequence, 8);
+        wg_pb_bytes(&value, SEEN, WG_KEY(entry));
     }
     key_of(binding, &key);
     wg_store_put(binding->node->store, wg_buffer_bytes(&key), wg_buffer_bytes(&value));
@@ -173,6 +181,9 @@ void wg_binding_restore(wg_binding_t *binding)
             binding->past[binding->past_count++ % WG_KEYS_REMEMBERED] =
                 (wg_past_order_t){wg_le_load(field.bytes.data, 8),
                                   wg_le_load(field.bytes.data + 8, 8), field.bytes.data[16]};
+        if (field.number == SEEN && field.bytes.size == SEEN_SIZE)
+            wg_seen_rewind(&binding->seen, wg_le_load(field.bytes.data, 8),
+                           wg_le_load(field.bytes.data + 8, 8));
     }
     wg_buffer_free(&key);
     wg_buffer_free(&value);

@@ -228,10 +228,22 @@ static void accept(wg_binding_t *binding, const wg_arrival_t *arrival, const wg_
         wg_shadow_desire(binding, wg_buffer_bytes(&order->payload), order);
 }
 
+/* A publisher sends again what it has no ack for, and an unretained route that has restarted does
+ * not know it again. */
+static bool was_taken(wg_binding_t *binding, const wg_arrival_t *arrival)
+{
+    const wg_batch_t *batch = arrival->batch;
+    return batch->origin.incarnation && !is_of_a_loop(arrival) &&
+           !wg_seen_take(&binding->seen, batch->origin.incarnation,
+                         batch->sequence + arrival->index);
+}
+
 void wg_binding_take(wg_binding_t *binding, const wg_arrival_t *arrival)
 {
     wg_write_ack_t ack = {.key = wg_extra_bytes(arrival->record.extra, WG_EXTRA_IDEMPOTENCY_KEY),
                           .version = binding->version};
+    if (!ack.key.size && was_taken(binding, arrival))
+        return;
     wg_error_t why = {0};
     wg_value_t values[WG_FIELDS_MAX];
     if (ack.key.size > WG_ORDER_KEY_MAX_BYTES) {

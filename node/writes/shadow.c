@@ -44,6 +44,7 @@ static void open_spout(wg_binding_t *binding, wg_spout_t *spout, wg_variant_t va
     wg_route_t route = wg_route_with(binding->spec.route, variant);
     wg_spout_open(spout, binding->node->mesh, &route, binding->spec.device, binding->spec.kind,
                   NULL, NULL);
+    wg_spout_mark_restart(spout);
 }
 
 void wg_shadow_open(wg_binding_t *binding)

@@ -4,13 +4,14 @@ import fcntl
 import os
 import termios
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
 from devices import await_state, follow, shadow
 from emulated import LineDevice
 from harness import until
+from wire import Wire, pb
 
 FAN = "write.logical.engine.fan.speed"
 COUNTER = "write.logical.panel.counter.total"
@@ -237,6 +238,28 @@ def test_an_action_without_an_id_is_not_repeated_after_a_crash(mesh, plug):
                      status=1)[0]["status"] == "unconfirmed"
     mast.run("write", COUNTER, "by=2", "--wait")
     assert device.heard == ["INC,5", "INC,2"]
+
+
+def test_an_action_that_its_publisher_sends_again_after_a_crash_is_done_once(mesh, plug):
+    device = plug(lambda line: f"OK,{line.split(',')[1]}\n")
+    mast = mesh.node("mast")
+
+    def publish(*amounts):
+        """As a publisher does for as long as no ack has reached it."""
+        with closing(Wire(mast)) as wire:
+            wire.send(publish=pb.Publish(stream=1, route=f"{COUNTER}.request.v1"))
+            wire.expect("credit")
+            columns = pb.Columns(payloads=b"".join(bytes([8, by]) for by in amounts))
+            wire.send(batch=pb.Batch(stream=1, count=len(amounts), origin={"incarnation": 7},
+                                     columns=columns.SerializeToString()))
+            wire.expect("ack")
+        mast.run("write", COUNTER, "by=9", "--wait")
+
+    publish(1)
+    mast.kill()
+    mast.start()
+    publish(1, 2)
+    assert [line.split(",")[2] for line in dict.fromkeys(device.heard)] == ["1", "9", "2", "9"]
 
 
 def test_retained_requests_drive_nothing_at_a_restart_or_a_replay(mesh, plug):
