@@ -192,6 +192,12 @@ static void pass_gap(wg_pipeline_t *pipeline, const wg_inlet_t *inlet, const wg_
         }
     }
     wg_outlet_add_gap(&pipeline->outlets[0], (wg_gap_t){WG_GAP_UPSTREAM, batch->gap.missing});
+    /* Nobody knows how many would have gone to each other route. Partitions come together again
+     * with the first, whose gap speaks for all. */
+    for (size_t i = 1; i < pipeline->flow->outputs.count; i++) {
+        if (!pipeline->flow->outputs.items[i].follows)
+            wg_outlet_add_gap(&pipeline->outlets[i], (wg_gap_t){WG_GAP_UPSTREAM});
+    }
 }
 
 void wg_pipeline_push(wg_pipeline_t *pipeline, size_t input, const wg_batch_t *batch)

@@ -95,6 +95,13 @@ static void release_due(wg_stage_t *stage, const wg_cell_t *cell)
     }
 }
 
+/* What waits came before the gap, and must not follow it in the feed. */
+static void release_all(wg_stage_t *stage)
+{
+    for (const state_t *state = stage->state; state->first != state->end;)
+        release_first(stage);
+}
+
 static gathered_t *gather(wg_stage_t *stage)
 {
     state_t *state = stage->state;
@@ -290,5 +297,5 @@ const wg_operator_t wg_op_ais_mixer = {
     WG_OPERATOR_ABI,      "ais_mixer",    .spec_size = sizeof(wg_ais_mixer_spec_t),
     .validate = validate, .start = start, .process = process,
     .timer = release_due, .save = save,   .restore = restore,
-    .report = report,     .stop = stop,
+    .report = report,     .stop = stop,   .gap = release_all,
 };

@@ -266,6 +266,23 @@ def test_receivers_on_other_nodes_feed_the_mixer_through_its_outage(mesh):
     assert feed.lines[4].endswith(vdm("later")) and "(upstream)" in feed.err
 
 
+def test_an_inputs_gap_reaches_a_route_target_and_follows_what_was_gathered(mesh):
+    target = "read.logical.ais.mixer.out"
+    mesh.deploy(f"""
+nodes: {{a: {{}}}}
+routes: {{{FEED}: {{retain: true}}}}
+ais: {{mixer: {{gather: 1m, inputs: [{{udp: "127.0.0.1:1"}}], targets: [{{route: {target}}}]}}}}
+""")
+    a, station = mesh.node("a"), Udp()
+    station.send(mesh.port(1), vdm("before"))
+    first(a, target, 1)
+    a.kill()
+    a.start()
+    station.send(mesh.port(1), vdm("after"))
+    assert "(upstream)" in a.run("sub", target, "--from", "start", "--count", 2, status=3).err
+    assert first(a, FEED, 1) and a.rows("gaps", FEED, status=None)[0]["offset"] == 1
+
+
 @pytest.mark.parametrize("text, complaint", [
     ("inputs: []", "1 to 128 inputs"),
     ('inputs: [{udp: "127.0.0.1:1", tcp: "127.0.0.1:1"}]', "just one of"),
