@@ -157,11 +157,20 @@ static wg_status_t check_reload(const wg_node_t *node, const wg_deployment_t *de
     return WG_OK;
 }
 
+static bool must_restart(const running_t *running, const wg_deployment_t *deployment)
+{
+    const wg_service_t *service = running->service;
+    if (service->can_reload)
+        return !running->state ||
+               !service->can_reload(running->state, wg_deployment_config(deployment, service));
+    return service->declare && !service->reload;
+}
+
 static wg_status_t swap(wg_node_t *node, wg_deployment_t *deployment, wg_error_t *error)
 {
     for (size_t i = node->running.count; i--;) {
         running_t *running = &node->running.items[i];
-        if (running->service->declare && !running->service->reload)
+        if (must_restart(running, deployment))
             stop(running, true);
     }
     const wg_deployment_t *old = node->deployment;

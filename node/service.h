@@ -31,6 +31,8 @@ typedef struct {
     /* Moves to a new config; the old one is released afterwards. Without this, a service that
      * has `declare` is stopped and started, and one that has not is left alone. */
     void (*reload)(void *state, const void *config);
+    /* With `reload`: false if the service must be stopped and started for this config after all. */
+    bool (*can_reload)(const void *state, const void *config);
     /* Before a clean stop: stages what it still holds. */
     void (*drain)(void *state);
     /* Frees everything and writes nothing: the simulator's crash is this without `drain`. */

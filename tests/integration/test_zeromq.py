@@ -12,12 +12,12 @@ from wiregraph.v1 import envelope_pb2
 OPEN, PRIVATE, IN = (f"read.raw.t.t.{name}" for name in ("open", "private", "in"))
 
 
-def deploy(mesh, more="", host="127.0.0.1"):
+def deploy(mesh, more="", host="127.0.0.1", accept=IN):
     return mesh.deploy(f"""
         mesh: test
         nodes:
           a:
-            zeromq: {{pub: "{host}:1", pull: "127.0.0.1:2", accept: [{IN}], {more}}}
+            zeromq: {{pub: "{host}:1", pull: "127.0.0.1:2", accept: [{accept}], {more}}}
         routes:
           {OPEN}: {{export: third_party}}
           {PRIVATE}: {{}}
@@ -107,13 +107,54 @@ def test_a_gap_tells_of_what_a_closed_ingress_may_have_lost(mesh, connect):
         assert rows[-1] == {"n": n}
         return [row["cause"] for row in a.rows("gaps", IN, status=None)]
 
+    deploy(mesh, accept=f"{IN}, {PRIVATE}")
     a.run("reload")
     assert gaps_before(1) == []
     a.kill()
     a.start()
     assert gaps_before(2) == ["link"]
+    deploy(mesh)
     a.run("reload")
     assert gaps_before(3) == ["link"] * 2
+
+
+def test_a_reload_of_other_things_keeps_the_sockets_and_follows_the_exports(mesh, connect):
+    deploy(mesh)
+    a = mesh.node("a")
+    push, reader = connect(zmq.PUSH, reconnect_ivl=-1), connect(zmq.SUB, reconnect_ivl=-1)
+    reader.subscribe(b"")
+    await_subscriber(a)
+    push.send(envelope("in", b"\x08\x01"))
+    a.run("sub", IN, "--from", "start", "--count", 1)
+    text = mesh.file.read_text()
+    mesh.file.write_text(text.replace(OPEN, "@").replace(PRIVATE, OPEN).replace("@", PRIVATE))
+    a.run("reload")
+    assert not a.rows("gaps", IN, status=None)
+    push.send(envelope("in", b"\x08\x02"))
+    assert a.run("sub", IN, "--from", "start", "--count", 2).rows == [{"n": 1}, {"n": 2}]
+    a.run("pub", OPEN, input="withdrawn\n")
+    a.run("pub", PRIVATE, input="exported\n")
+    assert b"exported" in reader.recv_multipart()[1]
+
+
+def test_a_gap_counts_what_a_refusal_by_another_node_has_cost(mesh, connect):
+    mesh.deploy(f"""
+        nodes:
+          a: {{zeromq: {{pull: "127.0.0.1:2", accept: [{IN}]}}}}
+          b: {{listen: "127.0.0.1:3"}}
+        routes:
+          {IN}: {{node: b, schema: {{n: u32}}, retain: true, middleware: [validate: n != 2]}}
+        """)
+    a, push = mesh.node("a"), connect(zmq.PUSH)
+    for n in 1, 2, 3, 4:
+        push.send(envelope("in", bytes([8, n])))
+    until(lambda: [row["records"] for row in a.rows("writers", IN, status=None)] == [4])
+    b = mesh.node("b")
+    until(lambda: a.counter("zeromq_refused_total"), "the refusal")
+    push.send(envelope("in", b"\x08\x05"))
+    reader = b.run("sub", IN, "--from", "start", "--count", 2, status=3)
+    assert reader.rows == [{"n": 1}, {"n": 5}]
+    assert [row["missing"] for row in until(lambda: b.rows("gaps", IN, status=None))] == [3]
 
 
 def test_beyond_loopback_only_listed_keys_get_in(mesh, connect):
@@ -140,3 +181,9 @@ def test_beyond_loopback_only_listed_keys_get_in(mesh, connect):
     assert not any(socket.poll(0) for socket in refused)
     as_client(zmq.PUSH, friend).send(envelope("in", b"\x08\x02"))
     assert a.run("sub", IN, "--from", "start", "--count", 1).rows == [{"n": 2}]
+
+    server = zmq.curve_keypair()
+    (mesh.folder / "secret").write_bytes(server[1])
+    a.run("reload")
+    as_client(zmq.PUSH, friend).send(envelope("in", b"\x08\x03"))
+    assert a.run("sub", IN, "--from", "start", "--count", 2, status=3).rows[1] == {"n": 3}

@@ -36,7 +36,7 @@ struct service {
     void *context;
     socket_t pub, pull, zap;
     char secret_key[WG_CURVE_TEXT_SIZE + 1];
-    WG_VECTOR(export_t *) exports;
+    wg_map_t exports;  /* By route. */
     wg_map_t prefixes; /* That subscribers have asked for. */
     wg_writer_t **writers;
     bool *fed; /* For each of those: the store knows that a message has come for its route. */
@@ -105,15 +105,16 @@ static void review_export(export_t *export)
     bool wanted = false;
     for (size_t size = 0; size <= strlen(text.text); size++)
         wanted |= wg_map_get(&self->prefixes, wg_bytes(text.text, size)) != NULL;
+    if (!wanted || (export->reader && wg_reader_state(export->reader)->finished)) {
+        wg_reader_close(export->reader);
+        export->reader = NULL;
+    }
     if (wanted && !export->reader) {
         export->reader = wg_reader_open(self->node->mesh, &(wg_read_spec_t){.route = *route,
                                                                             .lossy = true,
                                                                             .name = "zeromq",
                                                                             .changed = send_records,
                                                                             .context = export});
-    } else if (!wanted) {
-        wg_reader_close(export->reader);
-        export->reader = NULL;
     }
 }
 
@@ -134,8 +135,10 @@ static void serve_pub(void *context)
         else if (notice[0] == 1 && self->prefixes.entries.count < PREFIXES_MAX)
             wg_map_put(&self->prefixes, prefix, self);
     }
-    for (size_t i = 0; count && i < self->exports.count; i++)
-        review_export(self->exports.items[i]);
+    WG_MAP_EACH (entry, &self->exports) {
+        if (count)
+            review_export(entry->value);
+    }
     if (count == MESSAGES_PER_TURN)
         wg_task_after(&self->pub.serve, 0);
 }
@@ -180,9 +183,9 @@ static void wake_pull(void *context)
     wg_task_soon(&((service_t *)context)->pull.serve);
 }
 
-static void open_writer(service_t *self, size_t index)
+/* A sender never learns what arrived, so whatever was on its way to the last socket is lost. */
+static void begin_ingress(service_t *self, size_t index)
 {
-    wg_writer_close(self->writers[index]);
     self->writers[index] = wg_writer_open(
         self->node->mesh,
         &(wg_write_spec_t){.route = self->plan->accepted.items[index]->identity.route,
@@ -190,12 +193,6 @@ static void open_writer(service_t *self, size_t index)
                            .kind = WG_PRODUCER_BRIDGE,
                            .changed = wake_pull,
                            .context = self});
-}
-
-/* A sender never learns what arrived, so whatever was on its way to the last socket is lost. */
-static void begin_ingress(service_t *self, size_t index)
-{
-    open_writer(self, index);
     wg_buffer_t note = {0};
     self->fed[index] =
         wg_store_get(self->node->store, wg_text(fed_key(self->plan->accepted.items[index]).text),
@@ -220,7 +217,7 @@ static bool writers_have_room(service_t *self)
     for (size_t i = 0; i < self->plan->accepted.count; i++) {
         if (wg_writer_state(self->writers[i])->failed) {
             refuse(self, wg_writer_state(self->writers[i])->error.message);
-            open_writer(self, i);
+            self->writers[i] = wg_writer_renew(self->writers[i]);
         }
         room &= wg_writer_has_room(self->writers[i]);
     }
@@ -334,41 +331,70 @@ static wg_status_t open_socket(service_t *self, socket_t *socket, int type, cons
     return WG_OK;
 }
 
-static wg_status_t load_secret(service_t *self, wg_error_t *error)
+/* `secret` must be zeroed. */
+static wg_status_t load_secret(const char *file, char secret[WG_CURVE_TEXT_SIZE + 1],
+                               wg_error_t *error)
 {
     wg_buffer_t text = {0};
     uint8_t key[32];
-    wg_status_t status = wg_file_load(self->plan->secret_key_file, 100, &text, error);
+    wg_status_t status = wg_file_load(file, 100, &text, error);
     if (status == WG_OK && strcspn(wg_buffer_text(&text), "\r\n") == WG_CURVE_TEXT_SIZE)
-        memcpy(self->secret_key, text.data, WG_CURVE_TEXT_SIZE);
+        memcpy(secret, text.data, WG_CURVE_TEXT_SIZE);
     wg_buffer_free(&text);
-    if (status == WG_OK && (!self->secret_key[0] || !zmq_z85_decode(key, self->secret_key)))
+    if (status == WG_OK && (!secret[0] || !zmq_z85_decode(key, secret)))
         return wg_fail(error, WG_INVALID, "%s must hold a secret key, as 40 characters of Z85",
-                       self->plan->secret_key_file);
+                       file);
     return status;
 }
 
-static void add_exports(service_t *self)
+static void destroy_export(void *value)
+{
+    export_t *export = value;
+    wg_reader_close(export->reader);
+    wg_task_cancel(&export->send);
+    free(export);
+}
+
+/* Follows the node's deployment. A route that stays exported keeps its reader. */
+static void list_exports(service_t *self)
 {
     const wg_deployment_t *deployment = self->node->deployment;
-    for (size_t i = 0; i < deployment->routes.count; i++) {
+    wg_map_t former = {0};
+    WG_MAP_EACH (entry, &self->exports)
+        wg_map_put(&former, wg_bytes(entry->key, entry->key_size), entry->value);
+    wg_map_clear(&self->exports, NULL);
+    for (size_t i = 0; self->plan->pub[0] && i < deployment->routes.count; i++) {
         const wg_descriptor_t *descriptor = deployment->routes.items[i]->descriptor;
         if (descriptor->visibility.level != WG_EXPORT_THIRD_PARTY ||
             descriptor->identity.route.variant == WG_VARIANT_PAYLOAD)
             continue;
-        export_t *export = WG_NEW(export_t);
-        *export = (export_t){self, descriptor};
-        wg_task_init(&export->send, self->node->loop, send_records, export);
-        WG_PUSH(self->exports, export);
+        wg_route_text_t name = wg_route_text(&descriptor->identity.route);
+        export_t *export = wg_map_remove(&former, wg_text(name.text));
+        if (!export) {
+            export = WG_NEW(export_t);
+            export->service = self;
+            wg_task_init(&export->send, self->node->loop, send_records, export);
+        }
+        export->descriptor = descriptor;
+        wg_map_put(&self->exports, wg_text(name.text), export);
+        review_export(export);
     }
+    wg_map_clear(&former, destroy_export);
+}
+
+/* NULL if the node has none. */
+static const wg_zeromq_plan_t *plan_of(const wg_node_t *node, const wg_zeromq_plans_t *plans)
+{
+    for (size_t i = 0; i < plans->count; i++) {
+        if (strcmp(plans->items[i].node, node->mesh->node) == 0)
+            return &plans->items[i];
+    }
+    return NULL;
 }
 
 static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_error_t *error)
 {
-    const wg_zeromq_plans_t *plans = config;
-    const wg_zeromq_plan_t *plan = NULL;
-    for (size_t i = 0; i < plans->count; i++)
-        plan = strcmp(plans->items[i].node, node->mesh->node) == 0 ? &plans->items[i] : plan;
+    const wg_zeromq_plan_t *plan = plan_of(node, config);
     if (!plan)
         return WG_OK;
     service_t *self = *state = WG_NEW(service_t);
@@ -376,13 +402,12 @@ static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_e
                         .writers = wg_alloc((plan->accepted.count + 1) * sizeof(wg_writer_t *)),
                         .fed = wg_alloc((plan->accepted.count + 1) * sizeof(bool))};
     if (plan->secret_key_file) {
-        WG_TRY(load_secret(self, error));
+        WG_TRY(load_secret(plan->secret_key_file, self->secret_key, error));
         WG_TRY(open_socket(self, &self->zap, ZMQ_REP, NULL, serve_zap, error));
     }
-    if (plan->pub[0]) {
-        add_exports(self);
+    list_exports(self);
+    if (plan->pub[0])
         WG_TRY(open_socket(self, &self->pub, ZMQ_XPUB, plan->pub, serve_pub, error));
-    }
     if (plan->pull[0])
         WG_TRY(open_socket(self, &self->pull, ZMQ_PULL, plan->pull, serve_pull, error));
     for (size_t i = 0; i < plan->accepted.count; i++)
@@ -390,14 +415,43 @@ static wg_status_t start(wg_node_t *node, const void *config, void **state, wg_e
     return WG_OK;
 }
 
+static void take_fingerprint(const wg_zeromq_plan_t *plan, wg_buffer_t *out)
+{
+    wg_yaml_fingerprint(plan->yaml, out);
+    for (size_t i = 0; i < plan->accepted.count; i++) /* An alias may have moved. */
+        wg_buffer_printf(out, "%s ", wg_route_text(&plan->accepted.items[i]->identity.route).text);
+}
+
+/* Closing a socket loses messages, so it is done only for a change of its settings or its key. */
+static bool can_reload(const void *state, const void *config)
+{
+    const service_t *self = state;
+    const wg_zeromq_plan_t *plan = plan_of(self->node, config);
+    char secret[sizeof self->secret_key] = "";
+    wg_error_t error;
+    if (!plan ||
+        (plan->secret_key_file && load_secret(plan->secret_key_file, secret, &error) != WG_OK))
+        return false;
+    wg_buffer_t before = {0}, after = {0};
+    take_fingerprint(self->plan, &before);
+    take_fingerprint(plan, &after);
+    bool same = wg_bytes_equal(wg_buffer_bytes(&before), wg_buffer_bytes(&after));
+    wg_buffer_free(&before);
+    wg_buffer_free(&after);
+    return same && strcmp(secret, self->secret_key) == 0;
+}
+
+static void reload(void *state, const void *config)
+{
+    service_t *self = state;
+    self->plan = plan_of(self->node, config);
+    list_exports(self);
+}
+
 static void stop(void *state)
 {
     service_t *self = state;
-    for (size_t i = 0; i < self->exports.count; i++) {
-        wg_reader_close(self->exports.items[i]->reader);
-        wg_task_cancel(&self->exports.items[i]->send);
-        free(self->exports.items[i]);
-    }
+    wg_map_clear(&self->exports, destroy_export);
     for (size_t i = 0; i < self->plan->accepted.count; i++)
         wg_writer_close(self->writers[i]);
     socket_t *sockets[] = {&self->pub, &self->pull, &self->zap};
@@ -411,7 +465,6 @@ static void stop(void *state)
         continue;
     wg_map_clear(&self->prefixes, NULL);
     wg_buffer_free(&self->message);
-    free(self->exports.items);
     free(self->writers);
     free(self->fed);
     free(self);
@@ -424,4 +477,6 @@ const wg_service_t wg_zeromq_service = {.name = "zeromq",
                                         .check = wg_zeromq_check,
                                         .release = wg_zeromq_release,
                                         .start = start,
+                                        .reload = reload,
+                                        .can_reload = can_reload,
                                         .stop = stop};
