@@ -10,7 +10,7 @@ struct wg_event_feed {
     wg_mesh_t *mesh;
     const wg_caller_t *caller;
     wg_reader_t *reader;
-    bool history;
+    bool history, placed;
     wg_batch_t *batch;
     wg_records_t records;
 };
@@ -99,6 +99,13 @@ bool wg_event_feed_fill(wg_event_feed_t *feed, wg_buffer_t *out)
         wg_error_t error;
         if (state->descriptor && authorise(feed, state->descriptor, &error) != WG_OK)
             return end_with(&error, out);
+        /* A client that loses the stream before its first event must know where to go on, too. */
+        if (!feed->placed && !feed->batch && state->descriptor && state->cursor.epoch) {
+            wg_address_t next = {wg_route_id(&state->descriptor->identity.route), state->cursor};
+            wg_buffer_printf(out, "id: %s\n\n", wg_id_text(next).text);
+            feed->placed = true;
+        }
+        feed->placed |= feed->batch != NULL;
         if (!feed->batch)
             return !state->finished || end_with(&state->error, out);
         if (fresh && guard->redact)

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import shutil
 import subprocess
 from urllib.parse import quote
@@ -81,6 +82,18 @@ def test_a_stream_is_read_and_resumed_by_an_alias(mesh):
         first = next(events(response))
     with request(mesh.port(13), path, **{"Last-Event-ID": first["id"]}) as response:
         assert next(events(response))["data"]["fields"]["payload"] == "second"
+
+
+def test_a_stream_that_breaks_before_its_first_event_resumes_in_place(mesh):
+    mesh.deploy(f'nodes: {{a: {{http: "127.0.0.1:13"}}}}\nroutes: {{{NOTES}: {{retain: true}}}}')
+    a, path = mesh.node("a"), f"/api/v1/stream?route={NOTES}"
+    a.run("pub", NOTES, input="earlier\n")
+    with request(mesh.port(13), path) as response:
+        place = until(lambda: re.match(rb"id: (\S+)", response.readline()), "an id")[1]
+        a.kill()
+    a.start().run("pub", NOTES, input="meanwhile\n")
+    with request(mesh.port(13), path, **{"Last-Event-ID": place}) as response:
+        assert next(events(response))["data"]["fields"]["payload"] == "meanwhile"
 
 
 def test_a_page_is_one_that_the_query_gave(mesh):
