@@ -16,7 +16,8 @@ nodes: {{a: {{}}}}
 devices: {{box: {{serial: {{path: tty}}}}}}
 raft: {{settings: {{members: [a], heartbeat: 10ms, election: 50ms}}}}
 writes:
-  {KNOB}: {{schema: {{n: u32}}, expires: 10m, to: {{device: box, send: "K,{{n}}", reported: "K,{{n}}"}}}}
+  {KNOB}: {{schema: {{n: u32}}, expires: 10m,
+    to: {{device: box, send: "K,{{n}}", reported: "K,{{n}}"}}}}
 loops:
   count: {{tick: {TICK}, expires: 10m, write: {{out: {OUT}}}, step: {{out.n: epoch}}}}
 routes:
