@@ -1,6 +1,8 @@
 /* Reading from a home: the log as far as the tail, and then the tail. */
 #include "mesh/streams/reader.h"
 
+enum { LAST_GAPS_MAX = 64 };
+
 static wg_cursor_t oldest(const wg_home_t *home)
 {
     if (!home->log)
@@ -47,6 +49,55 @@ static void on_read(void *context)
     wg_reader_t *reader = context;
     reader->read = NULL;
     wg_task_soon(&reader->party.wake);
+}
+
+/* NULL if the tail does not hold it. */
+static const wg_batch_t *batch_in_tail(const wg_tail_t *tail, wg_cursor_t at)
+{
+    for (uint64_t index = tail->visible_index; index > tail->first_index; index--) {
+        const wg_batch_t *batch = wg_tail_at(tail, index - 1);
+        if (batch->at.epoch == at.epoch && at.offset - batch->at.offset < batch->count)
+            return batch;
+    }
+    return NULL;
+}
+
+/* Whether it is a gap that a producer wrote, and the home holds what came before it. */
+static bool hides_earlier(const wg_home_t *home, const wg_batch_t *batch)
+{
+    wg_gap_cause_t cause = batch->gap.cause;
+    if (!cause || cause == WG_GAP_DAMAGED || cause == WG_GAP_EVICTED)
+        return false;
+    if (!home->log)
+        return batch->at.offset > home->tail.first.offset;
+    const wg_span_t *spans;
+    wg_log_spans(home->log, &spans);
+    int index = wg_home_span(home, batch->at.epoch);
+    return index >= 0 && batch->at.offset > spans[index].first;
+}
+
+/* A source that has restarted ends its route with a gap, so this looks behind such gaps for the
+ * last record. False while it reads the store for that. */
+static bool find_last(wg_reader_t *reader)
+{
+    wg_home_t *home = reader->home;
+    wg_cursor_t *cursor = &reader->state.cursor;
+    if (!reader->finding)
+        *cursor = last_record(home);
+    reader->finding = true;
+    for (; !wg_cursor_equal(*cursor, readable_end(home)); reader->gaps_passed++) {
+        const wg_batch_t *batch = reader->history.count ? wg_queue_at(&reader->history, 0)
+                                                        : batch_in_tail(&home->tail, *cursor);
+        if (!batch && home->log) {
+            reader->read = wg_log_read(home->log, *cursor, &reader->history, on_read, reader);
+            return false;
+        }
+        if (!batch || !hides_earlier(home, batch) || reader->gaps_passed == LAST_GAPS_MAX)
+            break;
+        cursor->offset = batch->at.offset - 1;
+        wg_queue_clear(&reader->history);
+    }
+    return true;
 }
 
 /* A cursor past the owner's end means that its store has gone back in time, as a copied-back
@@ -112,7 +163,7 @@ void wg_history_start(wg_reader_t *reader)
     wg_home_t *home = reader->home;
     const wg_read_spec_t *spec = &reader->spec;
     wg_read_state_t *state = &reader->state;
-    if (reader->read)
+    if (reader->read || (spec->start == WG_START_LAST && !find_last(reader)))
         return;
     if (spec->start == WG_START_TIME && home->log && !reader->finding) {
         reader->finding = true;
@@ -124,8 +175,7 @@ void wg_history_start(wg_reader_t *reader)
         state->cursor = spec->cursor;
     else if (spec->start == WG_START_FIRST)
         state->cursor = oldest(home);
-    else if (spec->start == WG_START_LAST)
-        state->cursor = last_record(home);
+
     else if (spec->start == WG_START_TIME && !home->log)
         state->cursor = find_in_tail(&home->tail, spec->since_utc_ns);
     else if (spec->start == WG_START_LIVE)
@@ -134,8 +184,7 @@ void wg_history_start(wg_reader_t *reader)
                 ? home->birth
                 : state->end;
     reader->started = true;
-    /* A failing store has not synced the owner's new epoch, whose gap is still part of the story.
-     */
+    /* A failing store has not synced the owner's new epoch, but its gap must still be read. */
     if (spec->bounded && home->log && wg_home_owns(home) &&
         state->end.epoch != home->tail.end.epoch)
         state->end = (wg_cursor_t){home->tail.end.epoch, 0};

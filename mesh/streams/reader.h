@@ -19,7 +19,8 @@ struct wg_reader {
     wg_queue_t history;
     wg_repair_t *repair;
     bool finding, was_seated;
-    wg_gap_t first_gap; /* Given before anything else, for `first_gap_count` offsets. */
+    unsigned gaps_passed; /* On the way back to the last record. */
+    wg_gap_t first_gap;   /* Given before anything else, for `first_gap_count` offsets. */
     uint64_t first_gap_count;
 };
 

@@ -154,8 +154,7 @@ static bool is_disowned(const walk_t *walk, const char *route, const char *node)
     return planned && strcmp(planned->descriptor->identity.node, node) == 0;
 }
 
-/* Two nodes may claim a route, or each may leave it to the other.
- */
+/* Two nodes may claim a route, or each may leave it to the other. */
 static void blame_ownership(walk_t *walk, const char *route)
 {
     const wg_listing_t *listing = listing_of(walk, route);

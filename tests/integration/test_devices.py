@@ -247,7 +247,30 @@ def test_a_gap_tells_of_the_time_that_the_port_was_closed(mesh, port, how):
         getattr(node, how)()
         node.start()
     until(lambda: node.rows("gaps", ROUTE, status=None), "the gap")
+    assert node.run("sub", ROUTE, "--from", "last", "--count", 1).lines == ["before"]
     port.send("after\n")
     reader = node.run("sub", ROUTE, "--from", "start", "--count", 2, status=3)
     assert reader.lines == ["before", "after"]
     assert [row["cause"] for row in node.rows("gaps", ROUTE, status=None)] == ["link"]
+
+
+def test_the_last_reading_is_the_latest_through_restarts_on_every_node(mesh, port):
+    mesh.deploy(f"""
+nodes: {{a: {{listen: "127.0.0.1:1"}}, b: {{}}}}
+devices: {{box: {{node: a, serial: {{path: tty}}}}}}
+routes: {{{ROUTE}: {{from: {{device: box}}, retain: true}}}}
+""")
+    a = mesh.node("a")
+    await_state(a, "box", "connected")
+    port.send("1\n2\n")
+    a.run("sub", ROUTE, "--from", "start", "--count", 2)
+    for restarts in 1, 2, 3:
+        a.stop()
+        a.start()
+        until(lambda: len(a.rows("gaps", ROUTE, status=None)) == restarts, "the gap")
+    b = mesh.node("b")
+    b.await_members(a)
+    for node in a, b:
+        assert node.run("sub", ROUTE, "--from", "last", "--count", 1).lines == ["2"]
+        row, = node.report("latest", ROUTE, "--json").rows
+        assert row["size"] == 1 and row["id"].endswith("-1")
