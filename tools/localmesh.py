@@ -176,8 +176,15 @@ class Node:
         return {row["name"]: row["state"] for row in self.rows("members", status=None)}
 
     def await_members(self, *nodes: Node, state: str = "alive") -> None:
+        """One that only dials out is alive a moment before its relay is known; that is awaited."""
         wanted = {node.name: state for node in nodes}
-        until(lambda: wanted.items() <= self.members().items(), f"{self.name} to see {wanted}")
+
+        def seen() -> bool:
+            rows = self.rows("members", status=None)
+            relayed = state == "alive" and any(row["address"] for row in rows)
+            return wanted.items() <= {row["name"]: row["state"] for row in rows if not relayed
+                                      or row["address"] or row["via"] or row["local"]}.items()
+        until(seen, f"{self.name} to see {wanted}")
 
     def await_route(self, route: str) -> None:
         """A listing may show a route before gossip has brought it, but a query by name does not."""
