@@ -1,6 +1,7 @@
 """What the tests share, beside tools/localmesh.py and the `mesh` fixture."""
 
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -10,9 +11,13 @@ import pytest
 from localmesh import BUILD, PATIENCE, ROOT, WIREGRAPH, Mesh, Node, Process, until
 
 __all__ = ["BUILD", "PATIENCE", "ROOT", "SANITIZED", "WIREGRAPH", "Mesh", "Node", "Process",
-           "capped", "clock_at", "example", "numbered", "shared_data", "until"]
+           "NO_ROOM", "capped", "clock_at", "example", "limit_disk", "numbered", "shared_data",
+           "until"]
 
 SANITIZED = bool(os.environ.get("WIREGRAPH_SANITIZED"))
+
+# As on a full disk, LMDB can still rewrite its two header pages. Failing that is fatal to it.
+NO_ROOM = 2 * resource.getpagesize()
 
 # The Python stubs of our .proto files, as `from wiregraph.v1 import link_pb2`.
 sys.path.insert(0, str(BUILD / "generated"))
@@ -31,6 +36,11 @@ def capped(mebibytes):
 
     None under a sanitizer, which reserves terabytes and takes several times as long."""
     return [] if SANITIZED else ["prlimit", f"--as={mebibytes << 20}", "--cpu=20"]
+
+
+def limit_disk(node, size=resource.RLIM_INFINITY):
+    """From now on the node can write only so far into a file; by default, without limit."""
+    resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
 
 def clock_at(date):

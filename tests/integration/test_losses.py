@@ -1,15 +1,13 @@
 """A retained route outlives a restart, so its producer must tell of whatever it has missed."""
 
-import resource
 import signal
 
 import pytest
 
-from harness import numbered, until
+from harness import NO_ROOM, limit_disk, numbered, until
 
 IN, OUT, SYNC = "read.raw.t.t.in", "read.logical.t.t.out", "read.raw.t.t.sync"
 INGRESS = "write.internal.box.mailbox.ingress"
-NO_ROOM = 2 * resource.getpagesize()  # LMDB's header must stay writable.
 
 
 def deploy(mesh, text):
@@ -19,7 +17,7 @@ def deploy(mesh, text):
 def crash_after_accepting(node, route):
     """Restarts the node, whose store has all that came before one last record of the route."""
     node.run("pub", SYNC, "--retain", input="x\n")
-    resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (NO_ROOM, resource.RLIM_INFINITY))
+    limit_disk(node, NO_ROOM)
     node.run("pub", route, input="lost\n")
     node.kill()
     node.start()

@@ -1,10 +1,9 @@
 """Lazy payloads: headers flow, and bytes move only when they are opened."""
 
 import random
-import resource
 import shutil
 
-from harness import example, until
+from harness import example, limit_disk, until
 
 FRAMES = "read.bulk.t.t.frame"
 CLOUD = random.Random(1).randbytes(3_000_000)
@@ -81,10 +80,10 @@ def test_the_lidar_example():
 def test_a_payload_that_outweighs_the_room_in_the_store_is_staged_whole_with_its_header(mesh):
     mesh.deploy(f"nodes: {{a: {{}}}}\nroutes: {{{FRAMES}: {{lazy: {{lease: 1h}}}}}}")
     a = mesh.node("a")
-    resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (2 << 20, resource.RLIM_INFINITY))
+    limit_disk(a, 2 << 20)
     a.run("pub", "read.raw.t.t.kept", "--retain", input="The store learns its size.\n")
     a.run("attach", FRAMES, "-", input=CLOUD)
     opening = a.spawn("payload", FRAMES, "--timeout", "80s")
     until(lambda: "payload opening" in a.run("credits", status=None).out, "the opening")
-    resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    limit_disk(a)
     assert opening.wait().data == CLOUD

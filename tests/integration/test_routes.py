@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import resource
 import signal
 import textwrap
 import time
@@ -11,7 +10,7 @@ import time
 import pytest
 
 from asking import ask
-from harness import example, numbered, until
+from harness import NO_ROOM, example, limit_disk, numbered, until
 from wire import Wire, full, pb
 
 R = "read.raw.t.t.x"
@@ -353,14 +352,13 @@ def test_a_promoted_stream_that_ends_while_the_store_has_no_room_is_kept_whole(m
     a.run("ephemeral", route, "--ttl", "1h")
     a.run("ephemeral", route, "--promote", R)
     a.run("pub", f"{R}2", "--retain", input="x\n")
-    limit = 2 * resource.getpagesize()  # LMDB's header must stay writable.
-    resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    limit_disk(a, NO_ROOM)
     filler = a.spawn("pub", f"{R}2", input=numbered(0, 20_000, 1000))
     until(lambda: a.counter("store_commit_failures_total") and any(
         row["state"] == "blocked" for row in a.rows("writers", f"{R}2", status=None)))
     a.run("pub", route, input="last\n")
     a.run("ephemeral", route, "--end")
-    resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    limit_disk(a)
     filler.wait()
     assert a.run("replay", R).lines == ["last"]
 

@@ -1,6 +1,5 @@
 """Each fault that `why` can name, staged on real nodes."""
 
-import resource
 import select
 import signal
 import socket
@@ -11,7 +10,7 @@ import pytest
 
 from asking import FILE, FUSED, GYRO, MEAN, RAW, ask, samples
 from emulated import Port
-from harness import numbered, until
+from harness import NO_ROOM, limit_disk, numbered, until
 
 SMOOTH = "read.logical.imu.accel.smooth"
 CHAIN = f"""
@@ -133,12 +132,10 @@ def test_a_full_disk(mesh):
     mesh.deploy(CHAIN)
     a = mesh.node("a", start=False).start(wrapper=["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh"])
     b = mesh.node("b")
-    # As on a full disk, LMDB can still rewrite its two header pages. Failing that is fatal to it.
-    limit = 2 * resource.getpagesize()
-    resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    limit_disk(a, NO_ROOM)
     writer = a.spawn("pub", RAW, "--format", "jsonl", input=samples(0, 10))
     assert "the disk of node a is full" in blames(b, SMOOTH, "full_disk")["text"]
-    resource.prlimit(a.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    limit_disk(a)
     writer.wait()
 
 

@@ -6,7 +6,7 @@
 #include "mesh/streams.h"
 #include "node/devices/device.h"
 #include "node/writes/ack.h"
-#include "storage/memory_kv.h"
+#include "support/node_rig.h"
 #include "unit.h"
 
 #define KEPT "read.raw.b.b.kept"
@@ -21,26 +21,14 @@
 
 extern const wg_service_t wg_device_service;
 
-static struct {
-    wg_loop_t loop;
-    wg_net_t net;
-    wg_memory_kv_t *disk;
-    wg_deployment_t *deployment;
-    wg_node_t *node;
-    wg_device_t *device;
-} rig;
+static wg_node_rig_t rig;
+static wg_device_t *device;
 
 static wg_route_t route_of(const char *text)
 {
     wg_route_t route;
     ck_assert_int_eq(wg_route_parse(text, &route, NULL), WG_OK);
     return route;
-}
-
-static void settle(void)
-{
-    for (int step = 0; step < 100; step++)
-        wg_loop_turn(&rig.loop, rig.loop.now_ns + WG_MS(10));
 }
 
 /* The board's messages are handed to the driver, past the link. */
@@ -55,50 +43,44 @@ static void open_device(void)
 {
     static wg_opener_t opener = {find_no_port};
     const wg_devices_plan_t *plan = wg_deployment_config(rig.deployment, &wg_device_service);
-    rig.device = wg_device_create(rig.node, wg_map_get(&plan->devices, wg_text("b")), &opener);
-    settle();
+    device = wg_device_create(rig.node, wg_map_get(&plan->devices, wg_text("b")), &opener);
+    wg_node_rig_pass_a_second(&rig);
 }
 
 static void start_node(void)
 {
-    wg_node_spec_t spec = {&rig.loop, &rig.net, wg_memory_kv_attach(rig.disk, &rig.loop),
-                           .deployment = rig.deployment, .name = "a"};
-    ck_assert_int_eq(wg_node_create(&spec, &rig.node, NULL), WG_OK);
+    wg_node_rig_start(&rig);
     open_device();
 }
 
 static void begin(const char *file)
 {
-    ck_assert_int_eq(wg_deployment_parse("test", wg_text(file), &rig.deployment, NULL), WG_OK);
-    wg_loop_init(&rig.loop, 1, WG_SECONDS(1));
-    rig.disk = wg_memory_kv_create();
+    wg_node_rig_init(&rig, file);
     start_node();
 }
 
 static void crash(void)
 {
-    wg_device_destroy(rig.device);
+    wg_device_destroy(device);
     wg_node_destroy(rig.node);
 }
 
 static void reload(void)
 {
-    wg_device_drain(rig.device);
-    wg_device_destroy(rig.device);
+    wg_device_drain(device);
+    wg_device_destroy(device);
     open_device();
 }
 
 static void tear_down(void)
 {
-    crash();
-    wg_deployment_release(rig.deployment);
-    wg_memory_kv_destroy(rig.disk);
-    wg_loop_clear(&rig.loop);
+    wg_device_destroy(device);
+    wg_node_rig_clear(&rig);
 }
 
 static void hear(wg_bytes_t message)
 {
-    rig.device->driver->received(rig.device->state, message);
+    device->driver->received(device->state, message);
 }
 
 /* A session of a board that has had no confirmation: one reading of each channel. */
@@ -114,7 +96,7 @@ static void hear_from_the_start(void)
     hear(WG_KEY(position));
     for (uint8_t channel = 0; channel < 2; channel++)
         hear(wg_bytes((uint8_t[8]){WG_AGENT_READING + channel}, 8));
-    settle();
+    wg_node_rig_pass_a_second(&rig);
 }
 
 static void hold(const char *text, bool held)
@@ -134,7 +116,7 @@ static void expect_one_record(const char *text)
         ck_assert(!batch || !batch->gap.cause);
         records += batch ? batch->count : 0;
         wg_batch_release(batch);
-        settle();
+        wg_node_rig_pass_a_second(&rig);
     }
     wg_reader_close(reader);
     ck_assert_uint_eq(records, 1);
@@ -177,7 +159,7 @@ START_TEST(a_reload_answers_a_request_whose_age_was_still_being_asked)
     wg_batch_t *batch = wg_batch_of(&record);
     batch->origin = (wg_origin_t){.emitter = "away", .clock = 7};
     wg_writer_write(writer, batch);
-    settle();
+    wg_node_rig_pass_a_second(&rig);
     ck_assert_ptr_null(wg_reader_next(acks));
 
     reload();

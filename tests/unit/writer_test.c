@@ -1,36 +1,20 @@
 /* What becomes of the records that wait for room in the store, when their writer or node ends. */
 #include "core/model/columns.h"
 #include "mesh/streams.h"
-#include "node/config/deployment.h"
-#include "node/node.h"
-#include "storage/memory_kv.h"
+#include "support/node_rig.h"
 #include "unit.h"
 
 #define ROUTE "read.raw.a.a.a"
 #define SOURCE "read.raw.a.a.source"
 enum { RECORD_BYTES = 1 << 20, ROOM = 8, WAITING_MAX = 16 }; /* The last two in such records. */
 
-static struct {
-    wg_loop_t loop;
-    wg_net_t net;
-    wg_memory_kv_t *disk;
-    wg_deployment_t *deployment;
-    wg_node_t *node;
-    wg_route_t route;
-} rig;
-
-static void pass_a_second(void)
-{
-    for (int ms = 0; ms < 1000; ms++)
-        wg_loop_turn(&rig.loop, rig.loop.now_ns + WG_MS(1));
-}
+static wg_node_rig_t rig;
+static wg_route_t output;
 
 static void start(void)
 {
-    wg_node_spec_t spec = {&rig.loop, &rig.net, wg_memory_kv_attach(rig.disk, &rig.loop),
-                           .deployment = rig.deployment, .name = "a"};
-    ck_assert_int_eq(wg_node_create(&spec, &rig.node, NULL), WG_OK);
-    pass_a_second();
+    wg_node_rig_start(&rig);
+    wg_node_rig_pass_a_second(&rig);
 }
 
 static void set_up(void)
@@ -40,26 +24,21 @@ static void set_up(void)
                                "connect: [{from: " SOURCE ", to: " ROUTE
                                ", durable: true}, {from: box, to: " ROUTE "_boxed}]\n"
                                "mailboxes: {box: {delivery: mpsc_serial}}";
-    ck_assert_int_eq(wg_deployment_parse("test", wg_text(TEXT), &rig.deployment, NULL), WG_OK);
-    ck_assert_int_eq(wg_route_parse(ROUTE, &rig.route, NULL), WG_OK);
-    wg_loop_init(&rig.loop, 1, WG_SECONDS(1));
-    rig.disk = wg_memory_kv_create();
+    wg_node_rig_init(&rig, TEXT);
+    ck_assert_int_eq(wg_route_parse(ROUTE, &output, NULL), WG_OK);
     wg_memory_kv_faults(rig.disk)->capacity_bytes = 1 << 30;
     start();
 }
 
 static void tear_down(void)
 {
-    wg_node_destroy(rig.node);
-    wg_deployment_release(rig.deployment);
-    wg_memory_kv_destroy(rig.disk);
-    wg_loop_clear(&rig.loop);
+    wg_node_rig_clear(&rig);
 }
 
 static wg_writer_t *write_in_one_turn(int count)
 {
     static uint8_t payload[RECORD_BYTES];
-    wg_writer_t *writer = wg_writer_open(rig.node->mesh, &(wg_write_spec_t){rig.route});
+    wg_writer_t *writer = wg_writer_open(rig.node->mesh, &(wg_write_spec_t){output});
     wg_record_t record = wg_record(WG_KEY(payload));
     while (count--)
         wg_writer_write(writer, wg_batch_of(&record));
@@ -70,11 +49,11 @@ static wg_writer_t *write_in_one_turn(int count)
 static void expect_history(uint64_t records, uint64_t missing)
 {
     wg_reader_t *reader = wg_reader_open(
-        rig.node->mesh, &(wg_read_spec_t){rig.route, .start = WG_START_FIRST, .bounded = true});
+        rig.node->mesh, &(wg_read_spec_t){output, .start = WG_START_FIRST, .bounded = true});
     while (!wg_reader_state(reader)->finished) {
         wg_batch_t *batch = wg_reader_next(reader);
         if (!batch)
-            pass_a_second();
+            wg_node_rig_pass_a_second(&rig);
         else if (batch->gap.cause)
             missing -= batch->gap.missing;
         else
@@ -90,7 +69,7 @@ START_TEST(a_closed_writer_leaves_a_gap_for_what_waited)
 {
     int beyond = _i ? WAITING_MAX + 2 : 3;
     wg_writer_close(write_in_one_turn(ROOM + beyond));
-    pass_a_second();
+    wg_node_rig_pass_a_second(&rig);
     expect_history(ROOM, (uint64_t)beyond);
     ck_assert_uint_eq(*wg_counter(&rig.loop, "records_dropped_total"), beyond);
 }
@@ -101,7 +80,7 @@ START_TEST(a_gap_that_takes_in_one_of_unknown_size_claims_no_count)
     wg_writer_t *writer = write_in_one_turn(ROOM + 3);
     wg_writer_write(writer, wg_batch_create_gap((wg_cursor_t){0}, 1, (wg_gap_t){WG_GAP_LINK}));
     wg_writer_close(writer);
-    pass_a_second();
+    wg_node_rig_pass_a_second(&rig);
     expect_history(ROOM, 0);
 }
 END_TEST
@@ -111,7 +90,7 @@ START_TEST(a_clean_stop_stores_what_waited)
     wg_writer_t *writer = write_in_one_turn(ROOM + 3);
     wg_node_drain(rig.node);
     wg_writer_close(writer);
-    pass_a_second();
+    wg_node_rig_pass_a_second(&rig);
     ck_assert(wg_node_drained(rig.node));
     wg_node_destroy(rig.node);
     start();
@@ -124,7 +103,7 @@ START_TEST(a_connection_commits_its_output_with_its_cursor)
 {
     enum { SMALL = 64 };
     static uint8_t payload[RECORD_BYTES];
-    wg_write_spec_t spec = {rig.route};
+    wg_write_spec_t spec = {output};
     wg_writer_t *filler = wg_writer_open(rig.node->mesh, &spec);
     wg_record_t record = wg_record(WG_KEY(payload));
     for (int i = 0; i < ROOM - 1; i++)
@@ -162,18 +141,18 @@ static void publish_to_box(int count)
     while (count--)
         wg_writer_write(writer, wg_batch_of(&record));
     wg_writer_close(writer);
-    pass_a_second();
+    wg_node_rig_pass_a_second(&rig);
 }
 
 START_TEST(a_volatile_mailbox_drops_what_comes_again_after_a_clean_stop)
 {
     publish_to_box(3);
     wg_node_drain(rig.node);
-    pass_a_second();
+    wg_node_rig_pass_a_second(&rig);
     wg_node_destroy(rig.node);
     start();
     publish_to_box(5);
-    ck_assert_int_eq(wg_route_parse(ROUTE "_boxed", &rig.route, NULL), WG_OK);
+    ck_assert_int_eq(wg_route_parse(ROUTE "_boxed", &output, NULL), WG_OK);
     expect_history(5, 0);
 }
 END_TEST
