@@ -202,6 +202,7 @@ void wg_node_drain(wg_node_t *node)
         running_t *running = &node->running.items[i];
         if (!running->state || !running->service->drain)
             continue;
+        /* Each time, since what a service saves must cover what the ones before it wrote. */
         wg_mesh_flush_writers(node->mesh);
         running->service->drain(running->state);
     }

@@ -175,7 +175,6 @@ void wg_history_start(wg_reader_t *reader)
         state->cursor = spec->cursor;
     else if (spec->start == WG_START_FIRST)
         state->cursor = oldest(home);
-
     else if (spec->start == WG_START_TIME && !home->log)
         state->cursor = find_in_tail(&home->tail, spec->since_utc_ns);
     else if (spec->start == WG_START_LIVE)
